@@ -181,7 +181,11 @@ static Object *evaluate_chain(Stager *stager, const Node *node) {
 static Object *evaluate_node(Stager *stager, const Node *node) {
     switch (node->kind) {
     case NODE_NONE:
-        return none_object(stager);
+    case NODE_ELLIPSIS: {
+        Object *none = none_object(stager);
+        none->is_ellipsis = node->kind == NODE_ELLIPSIS;
+        return none;
+    }
     case NODE_BOOLEAN:
         return boolean_object(stager, node->integer);
     case NODE_INTEGER:

@@ -122,6 +122,7 @@ struct Object {
     Objects items;
     void *handle; // the host's object that this stands for, or NULL
     union {
+        bool is_ellipsis; // '...' is a None that only a tile's index tells apart
         Integer integer;
         double real;
         const char *text;

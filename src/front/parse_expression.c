@@ -164,8 +164,10 @@ static Node *parse_atom(Parser *parser) {
         return parse_display(parser, NODE_LIST, "]");
     if (next_is(parser, "{"))
         return parse_braces(parser);
-    if (take_symbol(parser, "None") || take_symbol(parser, "..."))
+    if (take_symbol(parser, "None"))
         return new_node(parser, NODE_NONE, offset);
+    if (take_symbol(parser, "..."))
+        return new_node(parser, NODE_ELLIPSIS, offset);
     bool truth = take_symbol(parser, "True");
     if (!truth && !take_symbol(parser, "False"))
         expected_here(parser, "an expression");

@@ -12,6 +12,7 @@
 
 typedef enum NodeKind {
     NODE_NONE,
+    NODE_ELLIPSIS,
     NODE_BOOLEAN,
     NODE_INTEGER,
     NODE_FLOAT,

@@ -180,19 +180,31 @@ static bool is_whole_slice(const Object *index) {
 
 Object *index_tile(Stager *stager, Object *tile, Object *index) {
     Objects parts = index->kind == KIND_TUPLE ? index->items : OBJECTS(index);
-    int kept = 0, added = 0;
+    int kept = 0, added = 0, ellipses = 0;
+    bool adds_last = false;
     for (uint32_t i = 0; i < parts.count; i++) {
-        kept += is_whole_slice(parts.items[i]);
-        added += parts.items[i]->kind == KIND_NONE;
+        const Object *part = parts.items[i];
+        if (part->kind != KIND_NONE && !is_whole_slice(part))
+            reject_index(stager,
+                         "a tile takes only ':', '...' and None as indices, as in t[:, None]; to "
+                         "pick elements, use aj.select with a mask from aj.tile.arange");
+        if (part->kind != KIND_NONE) {
+            kept++;
+            adds_last = false;
+        } else if (part->is_ellipsis) {
+            ellipses++;
+        } else {
+            added++;
+            adds_last = i > 0;
+        }
     }
     TileForm form = tile->tile.form;
-    if (kept + added < (int)parts.count)
-        reject_index(stager, "a tile takes only ':' and None as indices, as in t[:, None]; to pick "
-                             "elements, use aj.select with a mask from aj.tile.arange");
+    if (ellipses > 1)
+        reject_index(stager, "an index can have only one '...'");
     if (kept > form.rank || form.rank + added > 2)
         reject_index(stager, "this index gives %s too many axes; a tile has one or two",
                      describe_tile(stager, tile));
-    if (added && parts.items[0]->kind != KIND_NONE)
+    if (adds_last)
         return turned(stager, tile);
     form.rank += added;
     return tile_object(stager, form, load_object(stager, tile_element(stager, tile)));
