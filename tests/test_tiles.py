@@ -136,6 +136,26 @@ def test_f32_factors_keep_every_bit(device):
     np.testing.assert_array_equal(result["c"], a)
 
 
+def test_a_huge_unsigned_index_is_outside(device):
+    body = """
+    for n in aj.tiles(at.shape[0], 1):
+        aj.tile.store(seen, (n, 0), aj.tile.load(x, at[n], 4, fill=7))
+        aj.tile.store(stored, at[n], aj.tile.full(4, 5))
+        aj.tile.atomic_add(added, at[n], aj.tile.full(4, 5))
+    """
+    row = "aj.types.NDArray[aj.i32, 1]"
+    parameters = f"x: {row}, stored: {row}, added: {row}, seen: aj.types.NDArray[aj.i32, 2]"
+    result = kernel(body, parameters + ", at: aj.types.NDArray[aj.u64, 1]", device=device).run(
+        at=np.array([2**64 - 1, 2**64 - 3, 2**63, 2**63 - 1, 2**32, 2], "u8"),
+        x=np.arange(4),
+        stored=zeros(4),
+        added=zeros(4),
+        seen=zeros(6, 4),
+    )
+    assert result["seen"].tolist() == 5 * [[7, 7, 7, 7]] + [[2, 3, 7, 7]]
+    assert result["stored"].tolist() == result["added"].tolist() == [0, 0, 5, 5]
+
+
 def test_scalar_effects_happen_once_for_each_tile(device):
     body = """
     for i in aj.tiles(x.shape[0], 16):

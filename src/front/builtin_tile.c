@@ -157,7 +157,8 @@ static const Array *tiled_array(Stager *stager, const Call *call) {
     return array;
 }
 
-// Wide enough for the index, and for a box that begins in the array.
+// Wide enough for the index, and for a box that begins in the array. A huge u64 must not turn
+// negative, so it stops at a power of two beyond any array, which keeps it as aligned as it was.
 static Value corner_index(Stager *stager, Object *index, bool is_large, int64_t offset) {
     index = require_integer(stager, index, "the index of a tile");
     Type given = scalar_type(stager, index);
@@ -166,7 +167,11 @@ static Value corner_index(Stager *stager, Object *index, bool is_large, int64_t 
     if (index->kind == KIND_INTEGER && !integer_fits(index->integer, AJ_I64))
         reject(stager, "the index %s does not fit in i64", object_text(stager, index, false));
     Type type = is_narrow && !is_large && integer_fits(offset, AJ_I32) ? AJ_I32 : AJ_I64;
-    return in_reach(stager, emit_with(stager, OP_SUB, value_as(stager, index, type), offset));
+    bool may_wrap = given == AJ_U64 && index->kind != KIND_INTEGER;
+    Value value = value_as(stager, index, may_wrap ? AJ_U64 : type);
+    if (may_wrap)
+        value = emit_cast(stager, type, emit_with(stager, OP_MIN, value, INT64_C(1) << 62));
+    return in_reach(stager, emit_with(stager, OP_SUB, value, offset));
 }
 
 // The box of an array, as one cell with spans for its last indices.
