@@ -75,6 +75,11 @@ Value ir_append(Builder *builder, Instruction instruction) {
     return value;
 }
 
+Value ir_native(Builder *builder, Op op, Type type, uint32_t index, Values operands) {
+    return ir_append(builder,
+                     (Instruction){.op = op, .type = type, .operands = operands, .index = index});
+}
+
 Value ir_apply(Builder *builder, Op op, Values operands) {
     Type type = op_table[op].form == FORM_COMPARE ? AJ_U1 : type_of(builder, LAST(operands));
     return ir_append(builder, (Instruction){.op = op, .type = type, .operands = operands});

@@ -34,6 +34,9 @@ Value ir_extent(Builder *builder, uint32_t array, uint32_t axis);
 // Appends a copy of `instruction`: its op, type, operands and immediate.
 Value ir_append(Builder *builder, Instruction instruction);
 
+// One of a target's own ops, as in ir/nvidia.h and ir/matrices.h. `type` may be AJ_NO_TYPE.
+Value ir_native(Builder *builder, Op op, Type type, uint32_t index, Values operands);
+
 // An op whose type follows from its form and operands.
 Value ir_apply(Builder *builder, Op op, Values operands);
 Value ir_unary(Builder *builder, Op op, Value a);

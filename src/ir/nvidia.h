@@ -53,9 +53,3 @@ enum {
 };
 
 typedef enum AsyncQueue { QUEUE_COPIES, QUEUE_PRODUCTS, QUEUE_SENDS } AsyncQueue;
-
-// `type` may be AJ_NO_TYPE.
-static inline Value ir_native(Builder *builder, Op op, Type type, uint32_t index, Values operands) {
-    return ir_append(builder,
-                     (Instruction){.op = op, .type = type, .operands = operands, .index = index});
-}

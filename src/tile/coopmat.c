@@ -4,7 +4,6 @@
 // A group holds a block of the sum as *fragments*, each a matrix. Which lane has which of their
 // elements is not known, so a fragment passes to and from the lanes through common memory.
 
-#include "ir/nvidia.h"
 #include "tile/distributor.h"
 
 enum {

@@ -1,6 +1,5 @@
 // Computes one element of a tile, and copies tiles from home to home.
 
-#include "ir/nvidia.h"
 #include "tile/distributor.h"
 
 // ---- Shelves
