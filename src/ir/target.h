@@ -48,10 +48,10 @@ typedef struct Workgroups {
     uint32_t most_lanes;   // zero if it cannot run one
     uint32_t common_bytes; // for all common arrays, each rounded up to COMMON_ALIGNMENT
     Types common_types;
-    uint32_t most_unrolled; // of a lane's elements, if its compiler is slow on long code; or zero
+    uint32_t most_unrolled; // of a lane's elements in a tile; the rest are reached by loops
 } Workgroups;
 
-enum { COMMON_ALIGNMENT = 128 };
+enum { COMMON_ALIGNMENT = 128, LANE_REGISTERS = 256 }; // no GPU gives a lane more
 
 // Which of the ops of ir/nvidia.h a target has. All zeros if it is another maker's.
 typedef struct NvidiaUnits {

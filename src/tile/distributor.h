@@ -47,7 +47,7 @@ struct Distributor {
     bool orders_arrays;        // its barriers must order more than common memory
     bool awaits_products_late; // the ring being written waits for wgmma, and not the tactic
 
-    uint32_t most_unrolled; // elements of a sweep, unless it is zero
+    uint32_t most_unrolled; // the target's, but for a store that is rolled
 
     // What the present visit has computed, as it stands and transposed.
     Value *known[2];

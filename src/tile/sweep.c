@@ -3,8 +3,6 @@
 
 #include "tile/distributor.h"
 
-enum { MOST_UNROLLED = 256 };
-
 void begin_where(Distributor *distributor, Value condition) {
     if (condition)
         ir_begin_if(builder_of(distributor), condition);
@@ -26,10 +24,6 @@ void end_counting(Distributor *distributor) {
     ir_end(builder_of(distributor), VALUES(go));
 }
 
-static bool is_unrolled(const Distributor *distributor, const TileLayout *layout) {
-    return distributor->plan->unrolls && layout_elements(layout) <= MOST_UNROLLED;
-}
-
 // A sum of the digits that vary at run time, and of those that do not.
 typedef struct Tally {
     Value varying;
@@ -47,6 +41,7 @@ typedef struct Sweep {
     const TileLayout *layout;
     Visitor *visitor;
     void *data;
+    uint32_t most_unrolled;
     bool overhangs[2];
 } Sweep;
 
@@ -102,9 +97,7 @@ static void descend(const Sweep *sweep, uint32_t count, Position position) {
         weight *= digits[i].of_lane ? 1 : digits[i].size;
         weight_on_axis *= digits[i].of_lane || digits[i].axis != digit.axis ? 1 : digits[i].size;
     }
-    uint32_t most = sweep->distributor->most_unrolled;
-    bool unrolls =
-        is_unrolled(sweep->distributor, sweep->layout) && (!most || weight * digit.size <= most);
+    bool unrolls = weight * digit.size <= sweep->most_unrolled;
     for (uint32_t turn = 0; turn < (unrolls ? digit.size : 1); turn++) {
         Tally value = {.constant = turn};
         if (!unrolls)
@@ -139,10 +132,13 @@ void sweep(Distributor *distributor, const TileLayout *layout, Visitor *visitor,
     if (below < lanes)
         start.is_live = ir_with(builder, OP_LT, distributor->lane, below);
     const uint32_t *extents = layout->shape.extents;
+    // Unrolling serves to keep a tile in registers, and so does nothing for one that cannot fit.
+    bool fits = layout_elements(layout) <= LANE_REGISTERS;
     Sweep all = {distributor,
                  layout,
                  visitor,
                  data,
+                 fits ? distributor->most_unrolled : 0,
                  {furthest[ROWS] >= extents[ROWS], furthest[COLUMNS] >= extents[COLUMNS]}};
     descend(&all, layout->count, start);
 }

@@ -54,7 +54,7 @@ typedef struct Spread {
 } Spread;
 
 static Target gpu_with(uint32_t bytes) {
-    return (Target){.types = ALL_TYPES, .workgroups = {32, bytes, NUMBERS, 0}};
+    return (Target){.types = ALL_TYPES, .workgroups = {32, bytes, NUMBERS, LANE_REGISTERS}};
 }
 
 static Spread spread(Arena *arena, const char *body, uint32_t stages, Target target) {

@@ -15,7 +15,7 @@ Target ptx_target(NvidiaUnits units, uint32_t shared_bytes) {
     Target target = {.lanes = 128,
                      .has_calls = true,
                      .types = ALL_TYPES,
-                     .workgroups = {4 * WARPGROUP, shared_bytes, NUMBERS, 0},
+                     .workgroups = {4 * WARPGROUP, shared_bytes, NUMBERS, LANE_REGISTERS},
                      .nvidia = units};
     for (Op op = 0; op < OP_COUNT; op++)
         target.atomics[op] = op_is_atomic(op) ? op_table[op].types & NUMBERS & ~HALVES : 0;

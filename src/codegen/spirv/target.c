@@ -57,8 +57,8 @@ static void add_workgroups(const SpirvDevice *device, Target *target) {
         target->matrices[scope] = spirv_matrix_forms(device, scope);
     target->breaks_on_runs = device->breaks_on_masks;
     // SwiftShader takes minutes and gigabytes over 64 halves, if each is written out.
-    if (!device->is_gpu && !target->matrices[SCOPE_SUBGROUP].count)
-        target->workgroups.most_unrolled = 8;
+    bool is_slow = !device->is_gpu && !target->matrices[SCOPE_SUBGROUP].count;
+    target->workgroups.most_unrolled = is_slow ? 8 : LANE_REGISTERS;
 }
 
 Target spirv_target(const SpirvDevice *device) {

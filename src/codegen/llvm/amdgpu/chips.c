@@ -54,7 +54,7 @@ Target amdgpu_target(void) {
     Target target = {.lanes = 128,
                      .has_calls = true,
                      .types = ALL_TYPES,
-                     .workgroups = {PTX_LARGEST_BLOCK, 64 << 10, NUMBERS, 0},
+                     .workgroups = {PTX_LARGEST_BLOCK, 64 << 10, NUMBERS, LANE_REGISTERS},
                      .texel_loads = all,
                      .texel_stores = all};
     target.most_texels = (uint32_t)1 << 29; // a texel's offset in bytes has 32 bits
