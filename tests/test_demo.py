@@ -93,3 +93,17 @@ def test_bad_records_are_refused_by_line(tmp_path, text, cause):
     result = demo("cpu", tmp_path / "fit.svg", tmp_path / "bad.csv")
     assert result.status == 1
     assert f"bad.csv:{cause}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffYear, Lynx, Hare\r1900, 1, 2\r1901, 1.5, 2\r,,\r1903, 1, 2",
+        '"year";"lynx";"hare";\r\n"1900";"1";"2";\r\n1901;1.5;2;\r\n\r\n1903;1;2;\r\n',
+        "year\tlynx\thare\n1900\t1\t2\n1901\t1.5\t2\n\n1903\t1\t2\n",
+    ],
+)
+def test_records_from_a_spreadsheet_are_read_up_to_their_one_fault(tmp_path, text):
+    (tmp_path / "saved.csv").write_bytes(text.encode())
+    result = demo("cpu", tmp_path / "fit.svg", tmp_path / "saved.csv")
+    assert "saved.csv:5: error: the years must be consecutive" in result.stderr
