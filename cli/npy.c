@@ -156,6 +156,8 @@ static void read_header(Reader *reader) {
         refuse(reader, "the file is empty");
     if (memcmp(magic, "PK", 2) == 0)
         refuse(reader, "it is a zip or .npz archive; unzip it, and pass one of its .npy files");
+    if (magic[0] == '\x80' && magic[1] >= 2 && magic[1] <= 5) // the opcode PROTO, and its number
+        refuse(reader, "it is a pickle, not a .npy file; numpy.save writes one");
     if (memcmp(magic, MAGIC, sizeof magic) != 0)
         refuse(reader, "it is not a .npy file; numpy.save writes one");
 

@@ -1,6 +1,7 @@
 """The disk cache, through the command: when it hits, and what may happen to its folder."""
 
 import concurrent.futures
+import hashlib
 import os
 import re
 import resource
@@ -215,3 +216,14 @@ def test_a_killed_writer_leaves_a_draft_that_is_ignored_and_later_swept(folder, 
     os.utime(draft, (1000, 1000))
     assert outcome(cached(folder), "--grad") == "miss"
     assert not draft.exists()
+
+
+@pytest.mark.parametrize("contents", [b"", bytes(7), b"\xff" * 64])
+def test_an_entry_with_a_right_checksum_and_no_functions_is_a_miss(folder, contents):
+    check_run(kernel := cached(folder))
+    entry = code_entry(folder)
+    parts = (bytes.fromhex(entry.stem), contents)
+    summed = b"".join(len(part).to_bytes(8, "little") + part for part in parts)
+    entry.write_bytes(hashlib.blake2b(summed, digest_size=32).digest() + contents)
+    assert kernel.explain()["cache"] == {"result": "miss", "reason": "the entry was damaged"}
+    check_run(kernel)

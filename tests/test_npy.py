@@ -159,6 +159,7 @@ BAD_FILES = {
     "is empty": b"",
     "not a .npy file": b"1.0,2.0\n",
     ".npz archive": archive(),
+    "is a pickle": np.ones(2).dumps(),
     "version 4.0": GOOD[:6] + b"\x04" + GOOD[7:],
     "ends within its header": GOOD[:40],
     "takes 8 bytes, and it has 7": GOOD[:-1],

@@ -84,12 +84,25 @@ static Digest code_key(const Compiler *compiler, const Cache *cache, const Text 
                            {module->data, module->length}));
 }
 
+static bool has_functions(Bytes image, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t offset = UINT64_MAX;
+        if (i < image.size / sizeof offset)
+            memcpy(&offset, (const char *)image.data + i * sizeof offset, sizeof offset);
+        if (offset >= image.size)
+            return false;
+    }
+    return true;
+}
+
 void code_load(Compiler *compiler, Cache *cache, const Text *module, const char *const *names,
                uint32_t count, Notes *notes, Code *code) {
     Arena *arena = module->arena;
     double time = os_seconds();
     Bytes image = {0};
     const char *miss = cache_read(cache, arena, code_key(compiler, cache, module), &image);
+    if (!miss && !has_functions(image, count))
+        miss = "the entry was damaged";
     if (miss) {
         time = notes_time(notes, "disk cache", time);
         if (!compiler->llvm) {
