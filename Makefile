@@ -12,7 +12,7 @@ export PATH := $(CURDIR)/.tools/venv/bin:$(PATH)
 # The tests start hundreds of Pythons, each of which would compile NumPy's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all demo test-build test test-drivers test-slow test-sanitized lint bench clean
+.PHONY: all demo test-build test test-drivers test-slow test-sanitized fuzz-parsers lint bench clean
 .NOTPARALLEL:
 
 all:
@@ -58,7 +58,15 @@ test-sanitized:
 	@$(BUILD) build/sanitized
 	ADJOIN_TEST_PTXAS=off python3 tests/run_c_tests.py build/sanitized -j $(JOBS)
 	ADJOIN_COMMAND=build/sanitized/adjoin python3 -m pytest -q -n $(JOBS) \
-		tests/test_command*.py tests/test_npy.py
+		tests/test_command*.py tests/test_npy.py tests/parsers
+
+fuzz-parsers: SECONDS ?= 1200
+fuzz-parsers: all
+	@$(INSTALL) parsers
+	@$(CONFIGURE) -B build/parsers -DADJOIN_LIBFUZZER=ON -DCMAKE_C_COMPILER=clang \
+		-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON
+	@$(BUILD) build/parsers --target parsers
+	python3 tests/parsers/run.py build/adjoin build/parsers $(SECONDS) $(READERS)
 
 # It has a build folder of its own, so that it can run beside the tests.
 lint: C_FILES = $(shell find include src cli python examples bench tests -name '*.[ch]')

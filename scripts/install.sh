@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a purpose needs and this machine lacks, and says what it installs.
 #
-#     install.sh build [DEVICE] [python] | development | test [drivers] [lint] | lint | bench
+#     install.sh build [DEVICE] [python] | development | test [drivers] [lint] | lint | bench | parsers
 #
 # Each need is a probe and the Debian package that meets it, so a tool that came from elsewhere
 # counts. What cannot be installed is reported, and left to fail the step that needs it.
@@ -110,6 +110,12 @@ need_test() {
 }
 
 need_bench() { need_development; }
+
+need_parsers() {
+    need_development
+    need clang has_program clang
+    need libclang-rt-dev has_file '/usr/lib/llvm-*/lib/clang/*/lib/*/libclang_rt.fuzzer*.a'
+}
 
 need_drivers() {
     need mesa-vulkan-drivers has_file '/usr/share/vulkan/icd.d/radeon_icd*.json'
@@ -231,7 +237,7 @@ install_hip_headers() {
 [ $# -gt 0 ] || { sed -n 's/^#  *install.sh/usage: install.sh/p' scripts/install.sh >&2 && exit 2; }
 for purpose in "${@%%:*}"; do
     case $purpose in
-    build | development | test | drivers | lint | bench | cpu | hip | vulkan | python) "need_$purpose" ;;
+    build | development | test | drivers | lint | bench | parsers | cpu | hip | vulkan | python) "need_$purpose" ;;
     esac
 done
 case $1 in
@@ -246,7 +252,7 @@ test)
     wait
     link_cairo
     ;;
-lint | bench) install_packages && install_python_tools ;;
+lint | bench | parsers) install_packages && install_python_tools ;;
 *) install_packages ;;
 esac
 exit 0

@@ -38,6 +38,7 @@ typedef struct Environment {
     void *user;
     Watch watch;
     uint64_t failing_allocation; // for tests: counts down, and the allocation that ends it fails
+    uint32_t step_limit;         // for tests: unless it is zero, it replaces the front end's
 } Environment;
 
 void environment_release(Environment *environment);

@@ -63,11 +63,13 @@ void caution(Stager *stager, const char *format, ...) {
 }
 
 void spend_steps(Stager *stager, Integer steps) {
-    if (steps > STEP_LIMIT - (Integer)stager->steps)
+    uint32_t lowered = stager->arena->environment->step_limit;
+    uint32_t limit = lowered ? lowered : STEP_LIMIT;
+    if (steps > limit - (Integer)stager->steps)
         reject_as(stager, AJ_CAUSE_OTHER,
-                  "compiling this takes more than %d steps; make sure that each compile-time loop "
+                  "compiling this takes more than %u steps; make sure that each compile-time loop "
                   "ends, and use a run-time loop for a long one",
-                  STEP_LIMIT);
+                  limit);
     stager->steps += (uint32_t)steps;
 }
 
