@@ -1,0 +1,165 @@
+"""Measures how compile time grows with the kernel: each shape at N and at 10 N.
+
+Times are the command's CPU seconds, less those for the same shape at size 1, so other work on the
+machine matters little. docs/limits.md explains the columns.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+COMMAND = Path(__file__).resolve().parent.parent / "build/adjoin"
+TOP = """import adjoin as aj
+Row = aj.types.NDArray[aj.f32, 1]
+Table = aj.types.NDArray[aj.f32, 2]
+
+@aj.func
+def step(a, b):
+    c = a * b
+    return c + b if c > 1 else c - a
+
+"""
+
+
+def kernel(lines: Iterable[str], parameters: str = "x: Row, y: Row") -> str:
+    body = "".join(f"    {line}\n" for line in lines)
+    return f"{TOP}@aj.kernel\ndef main({parameters}, m: int):\n{body}"
+
+
+def in_loop(lines: Iterable[str], parameters: str = "x: Row, y: Row") -> str:
+    body = ["a = x[i]", "b = a + 1", *lines, "y[i] = a"]
+    return kernel(["for i in y:", *(f"    {line}" for line in body)], parameters)
+
+
+def straight_line(n: int) -> str:
+    return in_loop(f"a = a * b + {k}.5" for k in range(n))
+
+
+def unrolled(n: int) -> str:
+    return in_loop([f"for k in aj.static(range({n})):", "    a = a * x[i + k] + b"])
+
+
+def calls(n: int) -> str:
+    return in_loop(["a = step(a, b)"] * n)
+
+
+def ifs(n: int) -> str:
+    return in_loop(f"if a > {k}: a = a * x[i + {k}]" for k in range(n))
+
+
+def loops(n: int) -> str:
+    return in_loop(f"for j in range(m): a = a * b + {k}.5" for k in range(n))
+
+
+def tasks(n: int) -> str:
+    return kernel(f"for i in y: y[i] += x[i] * x[i] * {k}.5" for k in range(n))
+
+
+def variables(n: int) -> str:
+    """All are alive at once, and a loop carries them."""
+    lines = [f"v{k} = b + {k}" for k in range(n)]
+    lines += ["for j in range(m):", *(f"    v{k} = v{k} * b + 1" for k in range(n))]
+    return in_loop([*lines, *(f"a += v{k}" for k in range(n))])
+
+
+def arrays(n: int) -> str:
+    parameters = "".join(f", z{k}: Row" for k in range(n))
+    return in_loop((f"a = a * b + z{k}[i]" for k in range(n)), "x: Row, y: Row" + parameters)
+
+
+def accesses(n: int) -> str:
+    lines = (f"t[i, {k + 2}] = t[i, {k + 1}] * t[i, {k}] + b" for k in range(n))
+    return in_loop(lines, "x: Row, y: Row, t: Table")
+
+
+def nesting(n: int) -> str:
+    """Twenty nests, since SPIR-V allows too little depth for one to be timed."""
+    heads = ["if a > {}:", "for j{} in range(m):"]
+    lines = [[heads[k % 2].format(k), "    a = a * b + 1"] for k in range(n)]
+    return in_loop(["    " * k + line for k in range(n) for line in lines[k]] * 20)
+
+
+SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
+    make.__name__: (make, n)
+    for make, n in [
+        (straight_line, 1000),
+        (unrolled, 200),
+        (calls, 200),
+        (ifs, 100),
+        (loops, 50),
+        (tasks, 50),
+        (variables, 100),
+        (arrays, 100),
+        (accesses, 100),
+        (nesting, 6),
+    ]
+}
+
+COLUMNS = {
+    "passes": ["explain", "--device=interp"],
+    "cpu": ["explain", "--device=cpu"],
+    "llvm": ["explain", "--device=cpu"],
+    "spirv": ["build", "--target=spirv", "-o", "out"],
+    "ptx": ["build", "--target=ptx:sm_80", "-o", "out"],
+}
+
+
+def cpu_seconds(words: list[str], folder: str, cache: str) -> float:
+    process = subprocess.Popen(
+        [COMMAND, words[0], "kernel.py", "main", *words[1:]],
+        cwd=folder,
+        env=os.environ | {"ADJOIN_CACHE": cache, "ADJOIN_VERIFY": ""},
+        stdout=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    if status:
+        sys.exit(f"adjoin {' '.join(words)} failed")
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(source: str, flags: list[str], columns: list[str], rounds: int) -> dict[str, float]:
+    """LLVM's share is what a full disk cache saves. It is the slowest, and is measured once."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.py").write_text(source)
+        found = {}
+        if {"cpu", "llvm"} & set(columns):
+            found["llvm"] = cpu_seconds(COLUMNS["llvm"] + flags, folder, "cache")
+        for column in {"cpu" if column == "llvm" else column for column in columns}:
+            words = COLUMNS[column] + flags
+            found[column] = min(cpu_seconds(words, folder, "cache") for _ in range(rounds))
+        if "llvm" in found:
+            found["llvm"] -= found["cpu"]
+        return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
+    parser.add_argument("--columns", default=",".join(COLUMNS), help="default: %(default)s")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each N")
+    parser.add_argument("--rounds", type=int, default=5, help="of which the fastest counts")
+    options = parser.parse_args()
+    if unknown := set(options.shapes) - set(SHAPES):
+        parser.error(f"there is no shape {unknown.pop()}")
+    columns = options.columns.split(",")
+    print("Milliseconds at 10 N, and in brackets how many times those at N\n")
+    print(f"| Shape | N | {' | '.join(columns)} |\n{'| --- ' * (len(columns) + 2)}|")
+    for name in options.shapes or SHAPES:
+        make, n = SHAPES[name]
+        n = round(n * options.scale)
+        for flags in ([], ["--grad"]):
+            start, small, large = (
+                measure(make(size), flags, columns, options.rounds) for size in (1, n, 10 * n)
+            )
+            times = [(large[c] - start[c], max(small[c] - start[c], 1e-5)) for c in columns]
+            cells = " | ".join(f"{1000 * a:,.0f} ({a / b:.1f})" for a, b in times)
+            print(f"| {name}{', gradient' * len(flags)} | {n:,} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
