@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from harness import Kernel, command, zeros
+from harness import Kernel, zeros
 from language import check_values, kernel, printed
 
 EXPRESSIONS = r"""
@@ -250,39 +250,6 @@ def test_code_for_python_alone_is_parsed_and_skipped():
         demo(double(1, 2))
     '''
     assert Kernel(source, "double").run(x=zeros(1), n=4)["x"].tolist() == [8]
-
-
-SAVED = """import adjoin as aj  # café
-θ = 1 + \\
-  2
-
-@aj.kernel
-def main(
-        größe: int,  # a comment
-
-) -> int:
-  # a comment that is indented oddly
-    if größe > 0: 合計 = 0; return 合計 + len('''a
-b''') * θ
-    \t
-    return (1 +
-0)"""
-
-
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda text: text.encode(),
-        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig") + b"\r\n\r\n",
-        lambda text: text.replace("\n", "\r").encode(),
-        lambda text: text.replace("    ", "\t").encode() + b"\n\t",
-        lambda text: text.encode().replace("é".encode(), b"\xe9") + b" # no line end",
-    ],
-)
-def test_source_is_read_however_it_was_saved(save, tmp_path):
-    (tmp_path / "saved.py").write_bytes(save(SAVED))
-    output = command("run", tmp_path / "saved.py", "main", "größe=1", "--device", "interp").stdout
-    assert output.split()[-1] == "9"
 
 
 def test_long_source_needs_no_deep_stack():

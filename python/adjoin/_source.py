@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import linecache
 import os
+import re
 import sys
 import time
 import warnings
@@ -21,6 +22,12 @@ from ._staging import KernelOnlyError
 
 _IMPORTED_AT = time.time()
 _snapshots: dict[str, list[str]] = {}  # of each file, when a function in it was last decorated
+_COMMENT_STRING_OR_NAME = (
+    r"(?s)#[^\n]*"
+    r"|(?P<prefix>[a-zA-Z]{,2})(?P<quote>'{3}|\"{3}|'|\")(?:\\.|.)*?(?P=quote)"
+    r"|(?P<name>[\w\x80-\U0010ffff]+)"
+)
+_FIELD = r"(?<!{){(?!{)[^}]*"
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -103,7 +110,7 @@ def _find_lines(function: FunctionType, is_fresh: bool) -> list[str]:
     word = "lambda" if code.co_name == "<lambda>" else code.co_name
     for text in _candidates(code):
         if type(text) is str and word in text and _defines(text, code):
-            return [line + "\n" for line in text.split("\n")]
+            return [line + "\n" for line in re.split("\r\n?|\n", text)]
     return []
 
 
@@ -112,7 +119,8 @@ def _has_code(lines: list[str], code: CodeType) -> bool:
 
 
 def _indentation(line: str) -> int:
-    return len(line) - len(line.lstrip())
+    """A form feed starts the count again."""
+    return len(line[: len(line) - len(line.lstrip())].rpartition("\f")[2])
 
 
 def _cut_definition(lines: list[str], code: CodeType) -> str:
@@ -153,6 +161,22 @@ def _cut_lambda(lines: list[str], code: CodeType) -> str:
     return b"".join(parts).decode() + ")"
 
 
+def _normalise_names(text: str) -> str:
+    """Python knows a name by its NFKC form, so the micro sign that a keyboard gives is a mu."""
+    if text.isascii():
+        return text
+    import unicodedata
+
+    def normalise(match: re.Match[str]) -> str:
+        if match["name"]:
+            return unicodedata.normalize("NFKC", match[0])
+        if "f" in (match["prefix"] or "").lower():
+            return re.sub(_FIELD, lambda field: _normalise_names(field[0]), match[0])
+        return match[0]
+
+    return re.sub(_COMMENT_STRING_OR_NAME, normalise, text)
+
+
 class Source:
     """With `is_fresh`, the function is being decorated, so its surroundings are still there."""
 
@@ -183,7 +207,7 @@ class Source:
         code = self.function.__code__
         cut = _cut_lambda if code.co_name == "<lambda>" else _cut_definition
         try:
-            return code.co_firstlineno - 1, cut(self._lines, code)
+            return code.co_firstlineno - 1, _normalise_names(cut(self._lines, code))
         except (StopIteration, IndexError):
             raise AdjoinCompilationError(
                 f"cannot find the source of {code.co_name}(), from {code.co_filename}; define it "

@@ -52,22 +52,6 @@ void json_null(Json *json, const char *key) {
     text_add(json->text, "null");
 }
 
-// The bytes of the character that begins here, or zero if there is none (RFC 3629, section 4).
-static size_t utf8_length(const char *string) {
-    const unsigned char *bytes = (const unsigned char *)string;
-    if (bytes[0] < 0x80)
-        return 1;
-    unsigned lowest = bytes[0] == 0xe0 ? 0xa0 : bytes[0] == 0xf0 ? 0x90 : 0x80;
-    unsigned highest = bytes[0] == 0xed ? 0x9f : bytes[0] == 0xf4 ? 0x8f : 0xbf;
-    if (bytes[0] < 0xc2 || bytes[0] > 0xf4 || bytes[1] < lowest || bytes[1] > highest)
-        return 0;
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    for (size_t i = 2; i < length; i++)
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-    return length;
-}
-
 void json_string(Json *json, const char *key, const char *string) {
     Text valid = {.arena = json->text->arena};
     while (*string) {

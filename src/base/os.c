@@ -51,6 +51,7 @@ static aj_status report_file(Environment *environment, const char *verb, const c
 typedef struct Reading {
     FILE *file;
     const char *path;
+    size_t most;
     Text text;
 } Reading;
 
@@ -63,15 +64,13 @@ static void read_all(void *data) {
         size = fread(chunk, 1, sizeof chunk, reading->file);
         if (ferror(reading->file))
             require(environment, report_file(environment, "read", reading->path, errno));
-        if (reading->text.length > INT32_MAX / 2)
-            require(environment, report_file(environment, "read", reading->path, EFBIG));
         text_append(&reading->text, chunk, size);
-    } while (size == sizeof chunk);
+    } while (size == sizeof chunk && reading->text.length <= reading->most);
 }
 
-char *os_read_file(Arena *arena, const char *path, size_t *size) {
+char *os_read_file(Arena *arena, const char *path, size_t most, size_t *size) {
     Environment *environment = arena->environment;
-    Reading reading = {fopen(path, "rbe"), path, {.arena = arena}};
+    Reading reading = {fopen(path, "rbe"), path, most, {.arena = arena}};
     if (!reading.file) {
         report_file(environment, "read", path, errno);
         unwind(environment);

@@ -14,8 +14,9 @@ uint64_t os_memory_size(void);
 // An environment variable, or NULL if it is unset or empty.
 const char *os_variable(const char *name);
 
-// The whole file, terminated. Unwinds with AJ_ERROR_FILE.
-char *os_read_file(Arena *arena, const char *path, size_t *size);
+// The file, terminated. Reading stops once it has more than `most` bytes. Unwinds with
+// AJ_ERROR_FILE.
+char *os_read_file(Arena *arena, const char *path, size_t most, size_t *size);
 aj_status os_write_file(Environment *environment, const char *path, const void *data, size_t size);
 
 // Zeroed memory aligned to 64 bytes, for arrays. Reports AJ_ERROR_MEMORY and returns NULL.

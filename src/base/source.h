@@ -10,7 +10,13 @@ typedef struct Source {
     uint32_t size;
     uint32_t first_line; // lines that precede `text` in its file
     bool is_prelude;
+    const uint32_t *lines; // how many end before each stretch of the text; or NULL
 } Source;
+
+enum { SOURCE_LIMIT = 64 << 20 }; // bytes
+
+// It keeps `name` and `text`. Unwinds if the text is too large.
+Source *source_create(Arena *arena, const char *name, const char *text, size_t size);
 
 // A span of source, in one inlined copy of its function. Locations are immutable.
 struct Location {

@@ -64,3 +64,27 @@ void text_quote(Text *text, const char *string) {
 }
 
 const char *text_string(const Text *text) { return text->data ? text->data : ""; }
+
+// RFC 3629, section 4.
+size_t utf8_length(const char *string) {
+    const unsigned char *bytes = (const unsigned char *)string;
+    if (bytes[0] < 0x80)
+        return 1;
+    unsigned lowest = bytes[0] == 0xe0 ? 0xa0 : bytes[0] == 0xf0 ? 0x90 : 0x80;
+    unsigned highest = bytes[0] == 0xed ? 0x9f : bytes[0] == 0xf4 ? 0x8f : 0xbf;
+    if (bytes[0] < 0xc2 || bytes[0] > 0xf4 || bytes[1] < lowest || bytes[1] > highest)
+        return 0;
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    for (size_t i = 2; i < length; i++)
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+    return length;
+}
+
+uint32_t utf8_code(const char *string) {
+    size_t length = utf8_length(string);
+    uint32_t code = (unsigned char)*string & (length > 1 ? 0x7fU >> length : 0xff);
+    for (size_t i = 1; i < length; i++)
+        code = code << 6 | (string[i] & 0x3f);
+    return code;
+}

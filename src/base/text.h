@@ -21,3 +21,8 @@ void text_quote(Text *text, const char *string);
 
 // The text so far, terminated, and never NULL.
 const char *text_string(const Text *text);
+
+// The bytes of the UTF-8 character that begins here, or zero if there is none; and its code point,
+// or else the byte.
+size_t utf8_length(const char *string);
+uint32_t utf8_code(const char *string);

@@ -226,9 +226,8 @@ const Definition *parse_function(Stager *stager, const aj_value *value) {
                              sizeof value->handle);
     if (known->pointer)
         return known->pointer;
-    Source *source = NEW(arena, Source);
-    *source = (Source){value->items[0].text, value->text, (uint32_t)strlen(value->text),
-                       (uint32_t)value->integer, false};
+    Source *source = source_create(arena, value->items[0].text, value->text, strlen(value->text));
+    source->first_line = (uint32_t)value->integer;
     Nodes block = parse_source(arena, source, true);
     const Node *node = block.count ? block.items[0] : NULL;
     if (node && node->kind == NODE_EXPRESSION)

@@ -120,14 +120,10 @@ static void lex_string(Lexer *lexer, uint32_t start) {
 }
 
 static void skip_wide_letter(Lexer *lexer) {
-    unsigned char first = peek(lexer, 0);
-    uint32_t size = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
-    uint32_t code = first & (0x7FU >> size);
-    for (uint32_t i = 1; i < size; i++) {
-        if (first < 0xC2 || first > 0xF4 || (peek(lexer, i) & 0xC0) != 0x80)
-            syntax_error(lexer->parser, lexer->at, 1, "this is not UTF-8; save the file as UTF-8");
-        code = code << 6 | (peek(lexer, i) & 0x3F);
-    }
+    uint32_t size = (uint32_t)utf8_length(lexer->text + lexer->at);
+    uint32_t code = utf8_code(lexer->text + lexer->at);
+    if (!size)
+        syntax_error(lexer->parser, lexer->at, 1, "this is not UTF-8; save the file as UTF-8");
     for (size_t i = 0; i < COUNT_OF(punctuation); i++)
         if (code >= punctuation[i][0] && code <= punctuation[i][1])
             syntax_error(lexer->parser, lexer->at, size, "invalid character '%.*s' (U+%04X)",
@@ -227,6 +223,17 @@ static void lex_next(Lexer *lexer) {
     }
 }
 
+// Source begins with a byte-order mark or with ASCII, so its first two bytes tell wider encodings.
+static void lex_file_start(Lexer *lexer) {
+    unsigned char first = peek(lexer, 0), second = peek(lexer, 1);
+    if (lexer->end >= 2 && (!first || !second || (first >= 0xFE && second == (first ^ 1))))
+        syntax_error(lexer->parser, 0, 1,
+                     "this file is UTF-16, UTF-32 or not text at all; save it as UTF-8");
+    if (first == 0xEF && second == 0xBB && peek(lexer, 2) == 0xBF)
+        lexer->at += 3;
+    lex_indentation(lexer);
+}
+
 const Token *tokenize(Parser *parser, uint32_t start, uint32_t end, bool is_fragment) {
     Lexer lexer = {.parser = parser,
                    .text = parser->source->text,
@@ -234,11 +241,8 @@ const Token *tokenize(Parser *parser, uint32_t start, uint32_t end, bool is_frag
                    .end = end,
                    .is_fragment = is_fragment};
     PUSH(parser->arena, &lexer.indents, (Indent){0, 0});
-    if (!is_fragment) {
-        if (!strncmp(lexer.text + start, "\xEF\xBB\xBF", 3))
-            lexer.at += 3;
-        lex_indentation(&lexer);
-    }
+    if (!is_fragment)
+        lex_file_start(&lexer);
     while (lexer.at < end)
         lex_next(&lexer);
     if (lexer.brackets.count)

@@ -80,6 +80,7 @@ typedef struct StringReader {
     const char *text;
     uint32_t at, end;
     bool is_raw, is_formatted;
+    bool has_zero; // which would end the text early
 } StringReader;
 
 static void add_code_point(Text *text, uint32_t code) {
@@ -110,6 +111,7 @@ static void read_escape(StringReader *reader, Text *text) {
             code = code * (uint32_t)base + (uint32_t)digit_value(reader->text[reader->at++]);
         if (count < width || code > 0x10FFFF)
             syntax_error(reader->parser, start, reader->at - start, "invalid escape in a string");
+        reader->has_zero |= !code;
         add_code_point(text, code);
     } else {
         text_add(text, "\\");
@@ -177,6 +179,7 @@ static void read_field(StringReader *reader, Text *text, Node *joined) {
 static void read_parts(StringReader *reader, Text *text, Node *joined, bool is_format) {
     while (reader->at < reader->end && !(is_format && reader->text[reader->at] == '}')) {
         char c = reader->text[reader->at++];
+        reader->has_zero |= !c;
         bool is_brace = reader->is_formatted && (c == '{' || c == '}');
         if (c == '\\' && !reader->is_raw) {
             read_escape(reader, text);
@@ -187,21 +190,29 @@ static void read_parts(StringReader *reader, Text *text, Node *joined, bool is_f
         } else if (is_brace) {
             syntax_error(reader->parser, reader->at - 1, 1, "write a '}' in an f-string as '}}'");
         } else if (c != '\r' || reader->text[reader->at] != '\n') {
-            text_append(text, &c, 1);
+            text_append(text, c == '\r' ? "\n" : &c, 1);
         }
     }
+}
+
+static bool is_utf8(const char *text, uint32_t size) {
+    const char *end = text + size;
+    while (text < end && utf8_length(text))
+        text += utf8_length(text);
+    return text >= end;
 }
 
 Node *parse_strings(Parser *parser) {
     Node *node = new_node(parser, NODE_JOINED, parser->token->offset);
     Text text = {.arena = parser->arena};
     StringReader reader = {.parser = parser, .text = parser->source->text};
-    bool is_bytes = false;
+    bool is_bytes = false, is_text = true;
     while (parser->token->kind == TOKEN_STRING) {
         Token token = take_token(parser);
         const char *start = reader.text + token.offset;
         size_t prefix = strcspn(start, "'\"");
         uint32_t quotes = token.length - prefix >= 6 && start[prefix + 1] == start[prefix] ? 3 : 1;
+        is_text &= is_utf8(start, token.length);
         is_bytes |= strcspn(start, "bB'\"") < prefix;
         reader.is_raw = strcspn(start, "rR'\"") < prefix || is_bytes;
         reader.is_formatted = strcspn(start, "fF'\"") < prefix;
@@ -211,6 +222,11 @@ Node *parse_strings(Parser *parser) {
     }
     if (is_bytes)
         return unsupported_node(parser, node->offset, "a bytes literal");
+    if (!is_text)
+        return unsupported_node(parser, node->offset,
+                                "a string that is not UTF-8 (save the file as UTF-8)");
+    if (reader.has_zero)
+        return unsupported_node(parser, node->offset, "a string that holds U+0000");
     if (node->items.count) {
         flush_text(&reader, &text, node);
     } else {

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/map.h"
 #include "front/parser.h"
 
 bool token_is(const Parser *parser, const Token *token, const char *symbol) {
@@ -86,9 +85,10 @@ void mark_target(Parser *parser, const Node *target) {
         syntax_error(parser, target->offset, target->length,
                      "cannot assign to this; only to a name, an element or a member");
     Declaration *function = root->kind == NODE_NAME ? parser->function : NULL;
-    for (uint32_t i = 0; function && i < function->formals.count; i++)
-        if (!strcmp(function->formals.items[i].name->text, root->text))
-            function->formals.items[i].is_assigned = true;
+    const Word *position =
+        function ? map_find(&function->positions, root->text, strlen(root->text)) : NULL;
+    if (position)
+        function->formals.items[position->number - 1].is_assigned = true;
 }
 
 // ---- Simple statements
@@ -200,7 +200,11 @@ static Node *parse_simple_statement(Parser *parser) {
     }
     if (next_is(parser, "import") || next_is(parser, "from"))
         return parse_import(parser);
-    if (take_symbol(parser, "pass"))
+    // A docstring is like a comment: it may hold anything, in any encoding.
+    bool is_docstring = first.kind == TOKEN_STRING && parser->token[1].kind == TOKEN_NEWLINE &&
+                        strcspn(parser->source->text + first.offset, "fF'\"") ==
+                            strcspn(parser->source->text + first.offset, "'\"");
+    if (is_docstring ? take_kind(parser, TOKEN_STRING) : take_symbol(parser, "pass"))
         return new_node(parser, NODE_PASS, first.offset);
     bool is_break = take_symbol(parser, "break");
     if (is_break || take_symbol(parser, "continue")) {
@@ -300,7 +304,6 @@ static Node *parse_loop(Parser *parser, NodeKind kind) {
 
 void parse_formals(Parser *parser, Declaration *function, const char *closer) {
     FormalKind kind = FORMAL_PLAIN;
-    Map seen = {0};
     for (; !next_is(parser, closer); take_token(parser)) {
         Formal formal = {.kind = take_symbol(parser, "**") ? FORMAL_KEYWORDS : kind};
         if (take_symbol(parser, "*")) {
@@ -309,9 +312,12 @@ void parse_formals(Parser *parser, Declaration *function, const char *closer) {
         }
         if (!take_symbol(parser, "/") && !(formal.kind == FORMAL_REST && next_is(parser, ","))) {
             const Node *name = formal.name = parse_name(parser);
-            if (map_insert(parser->arena, &seen, name->text, name->length)->number++)
+            Word *position =
+                map_insert(parser->arena, &function->positions, name->text, name->length);
+            if (position->number)
                 syntax_error(parser, name->offset, name->length, "two parameters are named '%s'",
                              name->text);
+            position->number = function->formals.count + 1;
             if (*closer == ')' && take_symbol(parser, ":"))
                 formal.annotation = parse_annotation(parser);
             if (take_symbol(parser, "="))

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/format.h"
+#include "base/map.h"
 #include "base/source.h"
 #include "base/vector.h"
 #include "front/operator.h"
@@ -77,6 +78,7 @@ typedef struct Formal {
 typedef struct Declaration {
     const char *name;
     VECTOR(Formal) formals;
+    Map positions; // of the formals, by name, from one
     Node *returns;
     Nodes decorators, body;
 } Declaration;

@@ -373,9 +373,8 @@ static Values parse_block(Parser *parser) {
 }
 
 Function *parse_ir(Arena *arena, const char *text) {
-    Source *source = NEW(arena, Source);
-    *source = (Source){.name = "<ir>", .size = (uint32_t)strlen(text)};
-    source->text = arena_string(arena, text, source->size);
+    size_t size = strlen(text);
+    const Source *source = source_create(arena, "<ir>", arena_string(arena, text, size), size);
     Parser parser = {.arena = arena, .source = source, .at = source->text};
     parser.kernel = kernel_create(arena, "kernel");
     parser.builder = builder_for(function_create(arena, parser.kernel));

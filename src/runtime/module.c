@@ -45,13 +45,11 @@ static void open_file(void *data) {
     Opening *opening = data;
     Arena *arena = &opening->module->arena;
     aj_context *context = opening->module->context;
-    if (opening->size > INT32_MAX)
-        fail(arena->environment, AJ_ERROR_FILE, NULL, "'%s' is too large", opening->name);
-    Source *source = NEW(arena, Source);
-    source->name = arena_string(arena, opening->name, strlen(opening->name));
-    source->text = opening->text ? arena_string(arena, opening->text, opening->size)
-                                 : os_read_file(arena, opening->name, &opening->size);
-    source->size = (uint32_t)opening->size;
+    size_t size = MIN(opening->size, SOURCE_LIMIT + 1);
+    const char *name = arena_string(arena, opening->name, strlen(opening->name));
+    const char *text = opening->text ? arena_string(arena, opening->text, size)
+                                     : os_read_file(arena, name, SOURCE_LIMIT, &size);
+    const Source *source = source_create(arena, name, text, size);
     opening->module->file = kernel_file_open(arena, need_prelude(context), source);
 }
 

@@ -80,11 +80,12 @@ static const char *find_text(Arena *arena, const Elf64_Ehdr *header) {
         size_t found = 0;
         if (files.items[i].status.size != size)
             continue;
-        const char *image = os_read_file(arena, arena_format(arena, "%s/%s", folder, name), &found);
+        const char *image =
+            os_read_file(arena, arena_format(arena, "%s/%s", folder, name), size, &found);
         if (found == size && !memcmp(image, header, size))
             return os_read_file(
                 arena, arena_format(arena, "%s/%.*s.ll", folder, (int)strcspn(name, "."), name),
-                &found);
+                SIZE_MAX, &found);
     }
     give_up("the code object is not in the folder that ADJOIN_DUMP names");
 }
