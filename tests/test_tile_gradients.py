@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tile_cases
-from harness import Kernel, fails, zeros
+from harness import Kernel, command, fails, zeros
 from language import kernel
 from tile_cases import CASES, DEVICES, check_product, product
 
@@ -30,6 +30,21 @@ def test_a_shallow_products_gradient_keeps_the_widest_tactic():
     assert [each["tactic"] for each in checked.explain("--grad")["matmul"]] == 2 * [
         forward["tactic"]
     ]
+
+
+@pytest.mark.parametrize("instruction_set", ["sse", "avx2", "avx512"])
+@pytest.mark.parametrize(
+    ("dtype", "tile", "transposed"),
+    [("f32", (8, 32, 3), ""), ("f16", (7, 69, 12), "a"), ("f64", (5, 1, 18), "b")],
+)
+def test_the_cpu_multiplies_any_columns_in_vectors(instruction_set, dtype, tile, transposed):
+    env = {"ADJOIN_CPU": instruction_set}
+    if "this machine has only" in command("devices", env=env).stdout:
+        pytest.skip(f"needs hardware: {instruction_set}")
+    case = product(dtype, tile, transposed=transposed)
+    checked = check_product(case, (11, 75, 23), "cpu", env, gradient=True)
+    products = checked.explain()["matmul"] + checked.explain("--grad")["matmul"]
+    assert [each["tactic"] for each in products] == 3 * ["simd"]
 
 
 def test_a_loop_before_an_activation_saves_nothing():

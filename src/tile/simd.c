@@ -16,22 +16,22 @@ static uint32_t vectors_in_block(const Product *product, uint32_t lanes) {
 
 // The right factor lies in panels as wide as a block, which a block reads from start to end. The
 // left one is read an element at a time, so it runs as its source does, in lines that are padded
-// lest they share sets of the cache.
+// lest they share sets of the cache. A row of the sum takes whole vectors, so the last may
+// overhang.
 static const char *plan(Arena *arena, Product *product, const Target *target, uint32_t lanes) {
-    (void)target;
+    (void)arena, (void)target;
     TileSize size = product->size;
     if (lanes == 1)
         return "the loop runs in order";
-    if (size.columns % lanes)
-        return arena_format(arena, "the tile's %u columns are not a multiple of the %u lanes",
-                            size.columns, lanes);
-    product->layout = plain_layout(TILE_SHAPE(size.rows, size.columns), lanes, lanes);
+    uint32_t across = divide_up(size.columns, lanes);
+    product->layout = plain_layout(TILE_SHAPE(size.rows, across * lanes), lanes, lanes);
+    product->layout.shape.extents[COLUMNS] = size.columns;
     product->arrangements[0] =
         plain_arrangement(TILE_SHAPE(size.rows, size.depth), product->sum, product->natural[0],
                           CPU_CACHE_LINE / type_size(product->sum));
     Arrangement *right = &product->arrangements[1];
     *right = plain_arrangement(TILE_SHAPE(size.depth, size.columns), product->sum, COLUMNS, 0);
-    right->panel = right->pitch = MIN(size.columns, vectors_in_block(product, lanes) * lanes);
+    right->panel = right->pitch = MIN(across, vectors_in_block(product, lanes)) * lanes;
     return NULL;
 }
 
@@ -48,7 +48,7 @@ typedef struct Blocker {
 typedef struct Block {
     Value band, panel; // its numbers down the rows and across the columns
     Value number;      // in the order that blocks run
-    uint32_t rows, vectors;
+    uint32_t rows, columns;
 } Block;
 
 static Value load_at(Builder *builder, Value memory, Value start, uint32_t more) {
@@ -75,11 +75,18 @@ static void add_step(const Blocker *blocker, Block block, Value step, Value *sum
     Value right = wide_sum(builder, factors[1].start, block.panel, width * product->size.depth);
     right = wide_sum(builder, wide_sum(builder, right, blocker->distributor->lane, 1), step, width);
     Value vectors[MOST_VECTORS];
-    for (uint32_t vector = 0; vector < block.vectors; vector++)
+    uint32_t count = divide_up(block.columns, blocker->lanes);
+    for (uint32_t vector = 0; vector < count; vector++)
         vectors[vector] = load_at(builder, factors[1].memory, right, vector * blocker->lanes);
+    // A panel's padding holds anything, and subnormal numbers would slow every lane.
+    if (block.columns % blocker->lanes)
+        vectors[count - 1] = ir_select(
+            builder,
+            ir_with(builder, OP_LT, blocker->distributor->lane, block.columns % blocker->lanes),
+            vectors[count - 1], ir_constant(builder, product->sum, 0));
     for (uint32_t row = 0, i = 1; row < block.rows; row++) {
         Value element = load_at(builder, factors[0].memory, left, row * strides[ROWS]);
-        for (uint32_t vector = 0; vector < block.vectors; vector++, i++)
+        for (uint32_t vector = 0; vector < count; vector++, i++)
             sums[i] = multiply_and_add(builder, element, vectors[vector], sums[i]);
     }
 }
@@ -102,7 +109,8 @@ static void end_summing(Builder *builder, Values sums) {
 static void multiply_block(const Blocker *blocker, Block block) {
     Builder *builder = builder_of(blocker->distributor);
     TileSize size = blocker->product->size;
-    uint32_t across = size.columns / blocker->lanes, count = block.rows * block.vectors;
+    uint32_t across = divide_up(size.columns, blocker->lanes);
+    uint32_t vectors = divide_up(block.columns, blocker->lanes), count = block.rows * vectors;
     Value corner =
         add_multiple(builder, ir_with(builder, OP_MUL, block.band, (int64_t)BLOCK_ROWS * across),
                      block.panel, blocker->product->arrangements[1].pitch / blocker->lanes);
@@ -110,8 +118,7 @@ static void multiply_block(const Blocker *blocker, Block block) {
     Value held[1 + BLOCK_ROWS * MOST_VECTORS] = {ir_boolean(builder, true)};
     Values sums = {.items = held, .count = 1 + count};
     for (uint32_t i = 0; i < count; i++) {
-        elements[i] =
-            ir_with(builder, OP_ADD, corner, i / block.vectors * across + i % block.vectors);
+        elements[i] = ir_with(builder, OP_ADD, corner, i / vectors * across + i % vectors);
         held[1 + i] = ir_load(builder, blocker->accumulator, VALUES(elements[i]));
     }
 
@@ -143,15 +150,15 @@ static void multiply_band(const Blocker *blocker, Block first, uint32_t count) {
 }
 
 // These panels stay in the nearest cache while the rows pass by.
-static void multiply_panels(const Blocker *blocker, Value first, uint32_t count, uint32_t vectors) {
+static void multiply_panels(const Blocker *blocker, Value first, uint32_t count, uint32_t columns) {
     Distributor *distributor = blocker->distributor;
     uint32_t rows = blocker->product->size.rows;
     Value bands = small_integer(distributor, rows / BLOCK_ROWS);
     Value band = begin_counting(distributor, bands);
-    multiply_band(blocker, (Block){band, first, .rows = BLOCK_ROWS, vectors}, count);
+    multiply_band(blocker, (Block){band, first, .rows = BLOCK_ROWS, columns}, count);
     end_counting(distributor);
     if (rows % BLOCK_ROWS)
-        multiply_band(blocker, (Block){bands, first, .rows = rows % BLOCK_ROWS, vectors}, count);
+        multiply_band(blocker, (Block){bands, first, .rows = rows % BLOCK_ROWS, columns}, count);
 }
 
 static void multiply(Distributor *distributor, const Product *product, Value accumulator,
@@ -174,10 +181,10 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
         greatest_divisor(panels, NEAREST_CACHE / (width * size.depth * type_size(product->sum)));
     Value group = begin_counting(distributor, small_integer(distributor, panels / together));
     multiply_panels(&blocker, ir_with(builder_of(distributor), OP_MUL, group, together), together,
-                    width / lanes);
+                    width);
     end_counting(distributor);
     if (rest)
-        multiply_panels(&blocker, small_integer(distributor, panels), 1, rest / lanes);
+        multiply_panels(&blocker, small_integer(distributor, panels), 1, rest);
 }
 
 const Tactic simd_tactic = {.name = "simd", .applies = applies, .plan = plan, .multiply = multiply};

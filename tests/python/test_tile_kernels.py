@@ -44,14 +44,15 @@ def test_a_required_tactic_is_taken_or_is_an_error():
     ]
 
     @aj.kernel
-    def narrow(a: Matrix):
+    def serial(a: Matrix):
+        aj.loop_config(serialize=True)
         for i in aj.tiles(3, 3):
             t = aj.tile.load(a, (i, 0), (3, 3))
             aj.tile.store(a, (i, 0), t @ t)
 
     aj.init(aj.cpu, require_tactic="simd")
-    with pytest.raises(aj.AdjoinCompilationError, match=r"would run on 'scalar': .* 3 columns"):
-        narrow(np.ones((3, 3), "f4"))
+    with pytest.raises(aj.AdjoinCompilationError, match=r"would run on 'scalar': .* runs in order"):
+        serial(np.ones((3, 3), "f4"))
     aj.init(aj.cpu, require_tactic="wgmma")
     with pytest.raises(aj.AdjoinCompilationError, match=r"'wgmma' is required.*not a tactic of"):
         launch()
