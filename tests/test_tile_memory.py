@@ -61,5 +61,9 @@ def test_the_cpu_clips_a_large_tile_at_every_edge():
         for i, j in aj.tiles((4, 4), (1, 1)):
             t = aj.tile.load(a, (i - 1, j - 1), (32, 32))
             aj.tile.store(c, (32 * i, 32 * j), t @ t)
+            aj.tile.store(d, (i, j, i - 1, j - 1), aj.tile.load(a, (j - 1, i - 1), (32, 32)))
+            aj.tile.atomic_add(e, (i - 1, j - 1), t)
     """
-    check(Case({"a": ("f32", 33, 33), "c": ("f32", 128, 128)}, body, exact=True), "cpu")
+    arrays = {"a": (33, 33), "c": (128, 128), "d": (4, 4, 33, 33), "e": (33, 33)}
+    parameters = {name: ("f32", *shape) for name, shape in arrays.items()}
+    check(Case(parameters, body, exact=True), "cpu")

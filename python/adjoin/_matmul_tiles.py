@@ -30,12 +30,18 @@ class Menu(NamedTuple):
     tilings: tuple[tuple[int, int, int, int], ...]
 
 
-# A panel of the right factor fits the first cache, and the rest of a tile the second.
+# A panel of the right factor fits the first cache. Larger tiles copy less, and share out worse.
 _CPU = Menu(
     Tiling(48, 64, 64, 1),
     (8, 16, 16),
     (2048, 2048, 512),
-    ((256, 256, 128, 1), (512, 256, 128, 1), (192, 192, 128, 1), (96, 128, 128, 1)),
+    (
+        (256, 256, 128, 1),
+        (512, 256, 128, 1),
+        (512, 512, 128, 1),
+        (192, 192, 128, 1),
+        (96, 128, 128, 1),
+    ),
 )
 _CPU_DOUBLES = _CPU._replace(tilings=((256, 128, 128, 1), (256, 256, 64, 1), (96, 128, 128, 1)))
 # The first two are for wgmma, and the third for mma.

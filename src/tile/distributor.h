@@ -101,7 +101,7 @@ typedef struct Point {
     Value numbers[2]; // among the lane's elements along each axis
     Value is_live;    // NO_VALUE if it always is
     bool is_transposed;
-    bool is_inside; // the array, for the one load that is being copied
+    Value inside; // an access that needs no clipping here, or NO_VALUE
 } Point;
 
 typedef void Visitor(Distributor *distributor, Point point, void *data);
@@ -150,7 +150,19 @@ void copy_tile(Distributor *distributor, TileShape shape, Destination to, Origin
 // Gives a tile's home its memory. For a scalar that control flow passes on, that is a local.
 Destination open_home(Distributor *distributor, Value value);
 
+// ---- interior.c
+
+// Whether an access has both its corners inside its array. It is NO_VALUE unless a second sweep,
+// with no clipping, is worth compiling.
+Value test_for_interior(Distributor *distributor, TileShape shape, Origin from);
+
+// Takes the place of that sweep and returns true, if it suits.
+bool copy_in_strips(Distributor *distributor, TileShape shape, Destination to, Value load);
+
 // ---- rolled.c
+
+// Whether an access's sweep computes an elementary function.
+bool is_long_to_compute(const TilePlan *plan, Value access);
 
 // Writes a store, or an atomic whose result is unused, and returns true, if a loop suits it.
 bool store_in_loop(Distributor *distributor, Value store);

@@ -61,7 +61,7 @@ static Value access_element(Distributor *distributor, Value value, Point point) 
     }
 
     Value happens = op == OP_LOAD ? NO_VALUE : point.is_live;
-    bool is_clipped = ir_is_tiled_access(function, value) && !point.is_inside;
+    bool is_clipped = ir_is_tiled_access(function, value) && point.inside != value;
     for (uint32_t i = 0; is_clipped && i < old.indices.count; i++) {
         Value inside = is_inside(builder, ir_at(function, old.memory)->index, i, indices[i]);
         happens = happens ? ir_binary(builder, OP_AND, happens, inside) : inside;
@@ -155,7 +155,7 @@ static void move_element(Distributor *distributor, Point point, void *data) {
     const Move *move = data;
     Builder *builder = builder_of(distributor);
     Origin from = move->from;
-    point.is_inside = move->is_inside;
+    point.inside = move->is_inside ? from.value : NO_VALUE;
     Value value = from.array         ? ir_load(builder, from.array, VALUES(point.element))
                   : from.is_computed ? compute_element(distributor, from.value, point)
                                      : element_at(distributor, from.value, point);
@@ -163,34 +163,6 @@ static void move_element(Distributor *distributor, Point point, void *data) {
         write_shelf(distributor, move->to.shelf, move->to.slot.number, point, value);
     else if (move->to.array)
         ir_store(builder, move->to.array, VALUES(point.element), value);
-}
-
-// Whether a load has both its corners inside its array. It is NO_VALUE unless a second copy of the
-// sweep, with no mask, is worth compiling: on a CPU, a mask takes more instructions than the copy.
-static Value test_for_interior(Distributor *distributor, TileShape shape, Origin from) {
-    enum { LEAST_ELEMENTS = 1024 };
-    const TilePlan *plan = distributor->plan;
-    Builder *builder = builder_of(distributor);
-    if (!plan->target->lockstep || tile_count(shape) < LEAST_ELEMENTS || !from.value ||
-        ir_op(plan->function, from.value) != OP_LOAD ||
-        !ir_is_tiled_access(plan->function, from.value) ||
-        !(from.is_computed || plan->homes[from.value] == HOME_NOWHERE))
-        return NO_VALUE;
-    Access access = ir_access(plan->function, from.value);
-    Value all = ir_boolean(builder, true);
-    for (int64_t is_last = 0; is_last < 2; is_last++) {
-        Point corner = {
-            .places = {small_integer(distributor, is_last * (shape.extents[ROWS] - 1)),
-                       small_integer(distributor, is_last * (shape.extents[COLUMNS] - 1))}};
-        distributor->visits++;
-        for (uint32_t axis = 0; axis < access.indices.count; axis++) {
-            Value index = element_at(distributor, access.indices.items[axis], corner);
-            Value inside =
-                is_inside(builder, ir_at(plan->function, access.memory)->index, axis, index);
-            all = ir_binary(builder, OP_AND, all, inside);
-        }
-    }
-    return all;
 }
 
 void copy_tile(Distributor *distributor, TileShape shape, Destination to, Origin from) {
@@ -208,7 +180,8 @@ void copy_tile(Distributor *distributor, TileShape shape, Destination to, Origin
     Value is_interior = test_for_interior(distributor, shape, from);
     begin_where(distributor, is_interior);
     if (is_interior) {
-        sweep(distributor, layout, move_element, &(Move){to, from, true});
+        if (!copy_in_strips(distributor, shape, to, from.value))
+            sweep(distributor, layout, move_element, &(Move){to, from, true});
         ir_begin_else(builder_of(distributor), NO_VALUES);
     }
     sweep(distributor, layout, move_element, &(Move){to, from, false});

@@ -20,8 +20,9 @@ static const bool *find_sources(const TilePlan *plan, Value store) {
     return is_source;
 }
 
-static bool is_long(const TilePlan *plan, const bool *is_source, Value store) {
-    for (Value value = 1; value < store; value++)
+bool is_long_to_compute(const TilePlan *plan, Value access) {
+    const bool *is_source = find_sources(plan, access);
+    for (Value value = 1; value < access; value++)
         if (is_source[value] && plan->homes[value] == HOME_NOWHERE &&
             op_is(ir_op(plan->function, value), ELEMENTARY))
             return true;
@@ -31,11 +32,10 @@ static bool is_long(const TilePlan *plan, const bool *is_source, Value store) {
 bool store_in_loop(Distributor *distributor, Value store) {
     TilePlan *plan = distributor->plan;
     if (!target_is_vulkan(plan->target) ||
-        layout_elements(layout_of(plan, plan->shapes[store])) <= MOST_WRITTEN_OUT)
+        layout_elements(layout_of(plan, plan->shapes[store])) <= MOST_WRITTEN_OUT ||
+        !is_long_to_compute(plan, store))
         return false;
     const bool *is_source = find_sources(plan, store);
-    if (!is_long(plan, is_source, store))
-        return false;
     Value *map = distributor->rewriter.map;
     const Value *homes = arena_copy(plan->function->arena, map, store * sizeof(Value));
     for (Value value = 1; value < store; value++) {

@@ -3,7 +3,8 @@
 
 #include "tile/distributor.h"
 
-enum { BLOCK_ROWS = 6, MOST_VECTORS = 4, LONGEST_STRETCH = 32, NEAREST_CACHE = 32 << 10 };
+enum { BLOCK_ROWS = 6, MOST_VECTORS = 4, LONGEST_STRETCH = 32 };
+enum { FIRST_CACHE = 32 << 10, SHARE_OF_SECOND_CACHE = 128 << 10 };
 
 static bool applies(const Target *target) { return target->lockstep; }
 
@@ -76,14 +77,16 @@ static void add_step(const Blocker *blocker, Block block, Value step, Value *sum
     right = wide_sum(builder, wide_sum(builder, right, blocker->distributor->lane, 1), step, width);
     Value vectors[MOST_VECTORS];
     uint32_t count = divide_up(block.columns, blocker->lanes);
-    for (uint32_t vector = 0; vector < count; vector++)
-        vectors[vector] = load_at(builder, factors[1].memory, right, vector * blocker->lanes);
-    // A panel's padding holds anything, and subnormal numbers would slow every lane.
-    if (block.columns % blocker->lanes)
-        vectors[count - 1] = ir_select(
-            builder,
-            ir_with(builder, OP_LT, blocker->distributor->lane, block.columns % blocker->lanes),
-            vectors[count - 1], ir_constant(builder, product->sum, 0));
+    for (uint32_t vector = 0; vector < count; vector++) {
+        uint32_t column = vector * blocker->lanes;
+        vectors[vector] = load_at(builder, factors[1].memory, right, column);
+        // A panel's padding holds anything, and subnormal numbers would slow every lane.
+        if (column + blocker->lanes > block.columns)
+            vectors[vector] = ir_select(
+                builder,
+                ir_with(builder, OP_LT, blocker->distributor->lane, block.columns - column),
+                vectors[vector], ir_constant(builder, product->sum, 0));
+    }
     for (uint32_t row = 0, i = 1; row < block.rows; row++) {
         Value element = load_at(builder, factors[0].memory, left, row * strides[ROWS]);
         for (uint32_t vector = 0; vector < count; vector++, i++)
@@ -149,7 +152,7 @@ static void multiply_band(const Blocker *blocker, Block first, uint32_t count) {
     end_counting(distributor);
 }
 
-// These panels stay in the nearest cache while the rows pass by.
+// These panels stay in a cache while the rows pass by.
 static void multiply_panels(const Blocker *blocker, Value first, uint32_t count, uint32_t columns) {
     Distributor *distributor = blocker->distributor;
     uint32_t rows = blocker->product->size.rows;
@@ -159,6 +162,14 @@ static void multiply_panels(const Blocker *blocker, Value first, uint32_t count,
     end_counting(distributor);
     if (rows % BLOCK_ROWS)
         multiply_band(blocker, (Block){bands, first, .rows = rows % BLOCK_ROWS, columns}, count);
+}
+
+// The more panels go together, the longer the runs in which the sums are read. The second cache
+// keeps up with a line for each step, and wider panels need the first.
+static uint32_t panels_in_cache(const Product *product) {
+    uint32_t step = product->arrangements[1].panel * type_size(product->sum);
+    return (step <= CPU_CACHE_LINE ? SHARE_OF_SECOND_CACHE : FIRST_CACHE) /
+           (step * product->size.depth);
 }
 
 static void multiply(Distributor *distributor, const Product *product, Value accumulator,
@@ -177,8 +188,7 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
         stretch,
         claim_prefetches(distributor, product->value, blocks * (size.depth / stretch))};
     uint32_t panels = size.columns / width, rest = size.columns % width;
-    uint32_t together =
-        greatest_divisor(panels, NEAREST_CACHE / (width * size.depth * type_size(product->sum)));
+    uint32_t together = greatest_divisor(panels, panels_in_cache(product));
     Value group = begin_counting(distributor, small_integer(distributor, panels / together));
     multiply_panels(&blocker, ir_with(builder_of(distributor), OP_MUL, group, together), together,
                     width);
