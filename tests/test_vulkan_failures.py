@@ -67,6 +67,8 @@ def test_exhausted_memory_is_an_error(function, result, tmp_path):
     mask = "bufferDeviceAddress" if function in FOR_DESCRIPTORS else ""
     errors = errors_from_each_failure(function, result, mask, tmp_path / "log")
     assert all("memory" in error for error in errors), errors
+    loses_work = function in ("vkEndCommandBuffer", "vkQueueSubmit")
+    assert all(("was lost" in error) == loses_work for error in errors), errors
 
 
 @pytest.mark.parametrize("function", ["vkQueueSubmit", "vkWaitForFences"])

@@ -120,20 +120,31 @@ static int write_part(int file, Bytes part) {
     return 0;
 }
 
-// Writing past this limit would kill the process.
-static bool is_within_limit(const Bytes *parts, size_t count) {
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++)
-        size += parts[i].size;
+bool files_may_hold(uint64_t size) {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
-int files_publish(Arena *arena, const char *path, const Bytes *parts, size_t count) {
-    if (!is_within_limit(parts, count))
+// As mkostemp, which takes no mode. `letters` points to the end of the name.
+static int create_draft(const char *name, char *letters, FileAccess access) {
+    for (uint32_t number = (uint32_t)files_now();; number++) {
+        (void)snprintf(letters, FILES_RANDOM_LETTERS + 1, "%06x", number & 0xffffff);
+        int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                        access == FILES_PRIVATE ? 0600 : 0666);
+        if (file >= 0 || errno != EEXIST)
+            return file;
+    }
+}
+
+int files_publish(Arena *arena, const char *path, const Bytes *parts, size_t count,
+                  FileAccess access) {
+    uint64_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += parts[i].size;
+    if (!files_may_hold(size))
         return EFBIG;
-    char *draft = arena_format(arena, "%s.XXXXXX", path);
-    int file = mkostemp(draft, O_CLOEXEC);
+    char *draft = arena_format(arena, "%s.%*s", path, FILES_RANDOM_LETTERS, "");
+    int file = create_draft(draft, draft + strlen(path) + 1, access);
     if (file < 0)
         return errno;
     int error = 0;

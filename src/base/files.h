@@ -1,5 +1,5 @@
-// The calls into the file system that the disk cache makes. A result of type `int` is zero or an
-// errno. Whatever takes an arena unwinds only if that is exhausted.
+// The calls into the file system that write, and those of the disk cache. A result of type `int` is
+// zero or an errno. Whatever takes an arena unwinds only if that is exhausted.
 
 #pragma once
 
@@ -26,10 +26,16 @@ int files_read_trusted(Arena *arena, const char *path, uint64_t most, Bytes *con
 // Makes a folder and its missing parents, for this user alone.
 int files_make_folder(Arena *arena, const char *path);
 
-// Writes a file for this user alone, which others see whole or not at all. Until then its name is
-// `path`, a dot and FILES_RANDOM_LETTERS more.
-int files_publish(Arena *arena, const char *path, const Bytes *parts, size_t count);
+typedef enum FileAccess { FILES_PRIVATE, FILES_AS_UMASK_ALLOWS } FileAccess;
+
+// Writes a file, which others see whole or not at all. Until then its name is `path`, a dot and
+// FILES_RANDOM_LETTERS more.
+int files_publish(Arena *arena, const char *path, const Bytes *parts, size_t count,
+                  FileAccess access);
 enum { FILES_RANDOM_LETTERS = 6 };
+
+// Whether a file may have this size. To write past the limit would kill the process.
+bool files_may_hold(uint64_t size);
 
 void files_remove(const char *path);
 

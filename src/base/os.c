@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
 
 // From this size on, arrays are mapped: their pages arrive zeroed, when first touched.
@@ -44,8 +45,8 @@ const char *os_variable(const char *name) {
 static aj_status report_file(Environment *environment, const char *verb, const char *path,
                              int error) {
     char buffer[128];
-    return report(environment, AJ_ERROR_FILE, NULL, "cannot %s '%s': %s", verb, path,
-                  strerror_r(error, buffer, sizeof buffer));
+    return report(environment, error == ENOMEM ? AJ_ERROR_MEMORY : AJ_ERROR_FILE, NULL,
+                  "cannot %s '%s': %s", verb, path, strerror_r(error, buffer, sizeof buffer));
 }
 
 typedef struct Reading {
@@ -82,16 +83,10 @@ char *os_read_file(Arena *arena, const char *path, size_t most, size_t *size) {
     return reading.text.data;
 }
 
-aj_status os_write_file(Environment *environment, const char *path, const void *data, size_t size) {
-    FILE *file = fopen(path, "wbe");
-    if (!file)
-        return report_file(environment, "write", path, errno);
-    bool whole = fwrite(data, 1, size, file) == size;
-    if (fclose(file) == 0 && whole)
-        return AJ_OK;
-    int error = errno;
-    (void)remove(path);
-    return report_file(environment, "write", path, error);
+void os_write_file(Arena *arena, const char *path, const void *data, size_t size) {
+    int error = files_publish(arena, path, &(Bytes){data, size}, 1, FILES_AS_UMASK_ALLOWS);
+    if (error)
+        require(arena->environment, report_file(arena->environment, "write", path, error));
 }
 
 static void *allocate_zeroed(size_t size) {
@@ -123,19 +118,21 @@ void os_release(void *memory, size_t size) {
 
 void *os_map_code(Environment *environment, const void *code, size_t size) {
     char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (copy == MAP_FAILED) {
-        report(environment, AJ_ERROR_MEMORY, NULL, "out of memory for %zu bytes of code", size);
-        return NULL;
+    if (copy != MAP_FAILED) {
+        memcpy(copy, code, size);
+        __builtin___clear_cache(copy, copy + size);
+        if (mprotect(copy, size, PROT_READ | PROT_EXEC) == 0)
+            return copy;
     }
-    memcpy(copy, code, size);
-    __builtin___clear_cache(copy, copy + size);
-    if (mprotect(copy, size, PROT_READ | PROT_EXEC) == 0)
-        return copy;
     char buffer[128];
-    report(environment, AJ_ERROR_DEVICE, NULL,
-           "the system does not let generated code run: %s; use the device 'interp'",
-           strerror_r(errno, buffer, sizeof buffer));
-    munmap(copy, size);
+    if (copy == MAP_FAILED || errno == ENOMEM)
+        report(environment, AJ_ERROR_MEMORY, NULL, "out of memory for %zu bytes of code", size);
+    else
+        report(environment, AJ_ERROR_DEVICE, NULL,
+               "the system does not let generated code run: %s; use the device 'interp'",
+               strerror_r(errno, buffer, sizeof buffer));
+    if (copy != MAP_FAILED)
+        munmap(copy, size);
     return NULL;
 }
 

@@ -1,4 +1,5 @@
-// Every call into the operating system, other than those of threads.h, files.h and programs.h.
+// Every call into the operating system, other than those of threads.h, foreign.h, files.h and
+// programs.h.
 
 #pragma once
 
@@ -17,7 +18,9 @@ const char *os_variable(const char *name);
 // The file, terminated. Reading stops once it has more than `most` bytes. Unwinds with
 // AJ_ERROR_FILE.
 char *os_read_file(Arena *arena, const char *path, size_t most, size_t *size);
-aj_status os_write_file(Environment *environment, const char *path, const void *data, size_t size);
+
+// Replaces a file whole, or leaves it as it was and unwinds with AJ_ERROR_FILE.
+void os_write_file(Arena *arena, const char *path, const void *data, size_t size);
 
 // Zeroed memory aligned to 64 bytes, for arrays. Reports AJ_ERROR_MEMORY and returns NULL.
 void *os_allocate(Environment *environment, size_t size);

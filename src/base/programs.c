@@ -46,8 +46,8 @@ typedef struct Filter {
 
 static void check(const Filter *filter, int error) {
     if (error)
-        fail(filter->arena->environment, AJ_ERROR_DEVICE, NULL, "cannot run '%s': %s",
-             filter->words[0], files_describe_error(filter->arena, error));
+        fail(filter->arena->environment, error == ENOMEM ? AJ_ERROR_MEMORY : AJ_ERROR_DEVICE, NULL,
+             "cannot run '%s': %s", filter->words[0], files_describe_error(filter->arena, error));
 }
 
 // Its number is above those of the standard streams, even if the process has closed one.
@@ -62,6 +62,7 @@ static int create_stream(const Filter *filter) {
 }
 
 static void fill(const Filter *filter, int stream, Bytes bytes) {
+    check(filter, files_may_hold(bytes.size) ? 0 : EFBIG);
     for (size_t done = 0; done < bytes.size;) {
         ssize_t count =
             pwrite(stream, (const char *)bytes.data + done, bytes.size - done, (off_t)done);

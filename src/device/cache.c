@@ -132,7 +132,7 @@ void cache_write(Cache *cache, Arena *arena, Digest key, Bytes contents) {
     int error = files_make_folder(arena, cache->folder);
     if (!error)
         error = files_publish(arena, entry_path(cache, arena, key),
-                              PARTS({&sum, sizeof sum}, contents));
+                              PARTS({&sum, sizeof sum}, contents), FILES_PRIVATE);
     if (!error || cache->has_warned)
         return;
     cache->has_warned = true;

@@ -84,7 +84,11 @@ static void open_context(void) {
 }
 
 static void write_file(const char *name, Bytes contents) {
-    os_write_file(&context->environment, path_of(name), contents.data, contents.size);
+    FILE *file = fopen(path_of(name), "wb");
+    if (!file) // no file can have the name
+        return;
+    CHECK(fwrite(contents.data, 1, contents.size, file) == contents.size, name);
+    CHECK(fclose(file) == 0, name);
 }
 
 static void read_whole_file(Bytes file) {

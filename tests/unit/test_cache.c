@@ -71,7 +71,7 @@ ARENA_TEST(a_full_cache_loses_the_entries_used_longest_ago_and_no_other_files) {
                             arena_format(arena, "%s/%064d", folder, 0),
                             arena_format(arena, "%s/%064d.adjoin.bak", folder, 0)};
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        assert_ok(arena->environment, os_write_file(arena->environment, others[i], "", 0));
+        os_write_file(arena, others[i], "", 0);
 
     Cache cache = {.folder = folder, .limit = (uint64_t)ENTRIES_THAT_FIT * ENTRY_SIZE};
     Bytes contents = {arena_allocate(arena, ENTRY_SIZE, 1), ENTRY_SIZE - sizeof(Digest)};

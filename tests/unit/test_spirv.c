@@ -53,7 +53,7 @@ static void generate_module(void *data) {
     size_t size = generation->spirv.words.count * sizeof(uint32_t);
     const char *path =
         arena_format(arena, "%s/%016jx.spv", folder, (uintmax_t)hash_bytes(words, size));
-    require(arena->environment, os_write_file(arena->environment, path, words, size));
+    os_write_file(arena, path, words, size);
 }
 
 static Generation generate(Arena *arena, Features features, const char *text) {

@@ -21,10 +21,9 @@ static void dump(const Text *module, const char *suffix, Bytes contents) {
     const char *folder = os_variable("ADJOIN_DUMP");
     if (!folder || !suffix)
         return;
-    Environment *environment = module->arena->environment;
     const char *path = arena_format(module->arena, "%s/%016" PRIx64 ".%s", folder,
                                     hash_bytes(module->data, module->length), suffix);
-    require(environment, os_write_file(environment, path, contents.data, contents.size));
+    os_write_file(module->arena, path, contents.data, contents.size);
 }
 
 // The copy is aligned, as ELF needs, and lasts for a driver that reads it again.

@@ -123,27 +123,28 @@ static Features feature_if(bool is_present, Feature feature) {
 }
 
 // The features of the extensions that a device lists, whether or not it has them.
-static Features listed_features(const Instance *instance, VkPhysicalDevice handle) {
+static Features listed_features(const Instance *instance, Physical *physical) {
     uint32_t count = 0;
-    if (instance->EnumerateDeviceExtensionProperties(handle, NULL, &count, NULL) != VK_SUCCESS)
-        return 0;
+    VkPhysicalDevice handle = physical->handle;
+    VkResult result = instance->EnumerateDeviceExtensionProperties(handle, NULL, &count, NULL);
     VkExtensionProperties *extensions = calloc(count + 1, sizeof(*extensions));
+    if (result == VK_SUCCESS && extensions)
+        result = instance->EnumerateDeviceExtensionProperties(handle, NULL, &count, extensions);
+    physical->is_starved = !extensions || result == VK_ERROR_OUT_OF_HOST_MEMORY ||
+                           result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
     Features features = 0;
-    if (extensions &&
-        instance->EnumerateDeviceExtensionProperties(handle, NULL, &count, extensions) >= 0)
-        for (uint32_t i = 0; i < count; i++)
-            for (size_t k = 0; k < COUNT_OF(extension_table); k++)
-                if (strcmp(extensions[i].extensionName, extension_table[k].name) == 0)
-                    features |= features_of(k);
+    for (uint32_t i = 0; extensions && result >= 0 && i < count; i++)
+        for (size_t k = 0; k < COUNT_OF(extension_table); k++)
+            if (strcmp(extensions[i].extensionName, extension_table[k].name) == 0)
+                features |= features_of(k);
     free(extensions);
     return features;
 }
 
-static Features flagged_features(const Instance *instance, VkPhysicalDevice handle,
-                                 const Mask *mask) {
+static Features flagged_features(const Instance *instance, Physical *physical, const Mask *mask) {
     Flags flags;
-    chain_flags(&flags, listed_features(instance, handle) & ~mask->features);
-    instance->GetPhysicalDeviceFeatures2(handle, &flags.v10);
+    chain_flags(&flags, listed_features(instance, physical) & ~mask->features);
+    instance->GetPhysicalDeviceFeatures2(physical->handle, &flags.v10);
     Features features = 0;
     for (size_t row = 0; row < COUNT_OF(flag_table); row++)
         features |= feature_if(*flag_at(&flags, row), flag_table[row].feature);
@@ -302,9 +303,9 @@ static void read_properties(const Instance *instance, Physical *physical, uint32
     bool is_swiftshader = v12.driverID == VK_DRIVER_ID_GOOGLE_SWIFTSHADER;
     bool is_nvidia = v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
     uint32_t lanes = physical->is_gpu ? GPU_LANES : CPU_LANES;
-    Features features = flagged_features(instance, physical->handle, mask) |
-                        subgroup_features(&v11) | float_controls(&v12) |
-                        FEATURE_BIT(FEATURE_TEXEL_LOADS) | FEATURE_BIT(FEATURE_TEXEL_STORES);
+    Features features = flagged_features(instance, physical, mask) | subgroup_features(&v11) |
+                        float_controls(&v12) | FEATURE_BIT(FEATURE_TEXEL_LOADS) |
+                        FEATURE_BIT(FEATURE_TEXEL_STORES);
     physical->spirv =
         (SpirvDevice){.features = usable_features(features & ~mask->features),
                       .most_lanes = (uint32_t)physical->limits[LIMIT_LANES],

@@ -21,6 +21,7 @@ typedef struct Physical {
     uint32_t timestamp_bits; // zero if its queue has no clock
     uint32_t most_subgroups; // in a workgroup whose subgroups' size is pinned; else zero
     double tick_seconds;
+    bool is_starved; // memory ran out, so it may have features that are not listed here
     bool is_gpu;
     bool cuts_loops_short;
     SpirvDevice spirv;

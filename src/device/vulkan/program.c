@@ -29,7 +29,7 @@ static void dump_module(Arena *arena, Words words) {
     size_t size = words.count * sizeof(uint32_t);
     const char *path =
         arena_format(arena, "%s/%016" PRIx64 ".spv", folder, hash_bytes(words.items, size));
-    require(arena->environment, os_write_file(arena->environment, path, words.items, size));
+    os_write_file(arena, path, words.items, size);
 }
 
 static aj_status create_pipeline(Gpu *gpu, VkShaderModule module, TaskPipeline *pipeline) {

@@ -1,7 +1,7 @@
 // Commands are recorded into batches, since a submission costs more than many small dispatches.
 // While the device runs up to three batches, the host records a fourth.
 //
-// If a batch cannot be recorded, submitted or waited for, some work that the caller was promised
+// If a batch cannot be ended, submitted or waited for, some work that the caller was promised
 // is lost. From then on every command fails.
 
 #include <string.h>
@@ -15,6 +15,12 @@ static Batch *batch_after(Queue *queue, uint64_t number) {
 static aj_status check_queue(Gpu *gpu, VkResult result) {
     if (gpu->queue.failure == VK_SUCCESS)
         gpu->queue.failure = result;
+    if (gpu->queue.failure == VK_ERROR_OUT_OF_HOST_MEMORY ||
+        gpu->queue.failure == VK_ERROR_OUT_OF_DEVICE_MEMORY)
+        return report(gpu->device.environment, AJ_ERROR_MEMORY, NULL,
+                      "%s had too little memory to run its queue, and was lost along with its "
+                      "arrays; open it again in a new context",
+                      gpu->device.name);
     return vulkan_check(gpu, gpu->queue.failure, "run its queue");
 }
 
@@ -92,7 +98,7 @@ static aj_status begin_batch(Gpu *gpu, Batch *batch) {
     result = gpu->ResetCommandPool(gpu->handle, batch->pool, 0);
     if (result == VK_SUCCESS)
         result = gpu->BeginCommandBuffer(batch->commands, &info);
-    return check_queue(gpu, result);
+    return vulkan_check(gpu, result, "begin a command buffer");
 }
 
 // Makes all earlier work, in this batch or another, visible to these accesses in these stages.
