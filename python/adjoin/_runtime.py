@@ -126,13 +126,15 @@ def _open_first(archs: Sequence[Arch], config: Config) -> Session:
         if opened.is_gpu or archs != gpu:
             return opened
         opened.context.close()
-    absent = "no GPU was found" if archs == gpu else "; ".join(reasons)
+    # A GPU that a fork has put out of reach is not simply absent.
+    is_quiet = archs == gpu and not any("was forked" in reason for reason in reasons)
+    absent = "no GPU was found" if is_quiet else "; ".join(reasons)
     if not config.enable_fallback:
         raise AdjoinRuntimeError(f"this arch is not supported here ({absent})")
-    if archs != gpu:
+    if not is_quiet:
         _logging.warn(f"this arch is not supported here, falling back to the CPU ({absent})")
     opened = Session(config, "cpu")
-    if archs == gpu:
+    if is_quiet:
         opened.description += f"; {absent}"
     return opened
 

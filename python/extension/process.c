@@ -5,8 +5,6 @@
 
 #include "extension.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -30,12 +28,6 @@ static bool has_driver(const Context *context) {
     return device && strcmp(device->name, "cpu") != 0 && strcmp(device->name, "interp") != 0;
 }
 
-static void exit_at_once(int status, void *unused) {
-    (void)unused;
-    (void)fflush(NULL);
-    _exit(status);
-}
-
 // What cannot be used cannot be freed safely either, so it is left as it is.
 void recover_from_fork(Context *context) {
     bool was_busy = context->depth && context->owner != PyThread_get_thread_ident();
@@ -45,12 +37,10 @@ void recover_from_fork(Context *context) {
     context->waiters = 0;
     if (!context->handle || !(was_busy || has_driver(context)))
         return;
-    // The driver's own exit handler, which this one comes before, would wait for its threads.
-    if (has_driver(context))
-        on_exit(exit_at_once, NULL);
     context->handle = NULL;
     context->letters = NULL;
     context->depth = was_busy ? 0 : context->depth;
+    context->is_defining = context->is_defining && !was_busy;
     context->refusal = NULL;
     context->loss = was_busy
                         ? "this process was forked while another thread was using Adjoin, so "

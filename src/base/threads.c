@@ -10,12 +10,13 @@
 
 #include "base/threads.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "base/foreign.h"
 #include "base/os.h"
 
 #define SPIN_SECONDS 50e-6
@@ -46,7 +47,7 @@ struct ThreadPool {
     Job job;
     pthread_mutex_t mutex;
     Signal opened, emptied;
-    pid_t process; // the one that the helpers run in
+    uint32_t generation; // of the process that the helpers run in
     uint32_t size, helper_count;
     Helper helpers[];
 };
@@ -70,7 +71,28 @@ static bool is_empty(uint64_t state, uint64_t last_job) {
     return (state & INSIDE_MASK) == 0;
 }
 
-// With the mutex held.
+// Also serves after a fork, which copies no helper and may copy a lock that one of them held.
+static void start_afresh(ThreadPool *pool) {
+    pool->generation = process_generation();
+    pool->helper_count = 0;
+    atomic_init(&pool->state, 0);
+    atomic_init(&pool->opened.sleepers, 0);
+    atomic_init(&pool->emptied.sleepers, 0);
+    pthread_mutex_init(&pool->mutex, NULL);
+    pthread_cond_init(&pool->opened.condition, NULL);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&pool->emptied.condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+static void recover_from_fork(ThreadPool *pool) {
+    if (pool->generation != process_generation())
+        start_afresh(pool);
+}
+
+// With the mutex held. The function that is called meanwhile may fork.
 static void sleep_on(ThreadPool *pool, Signal *signal) {
     if (signal != &pool->emptied || !pool->job.wait) {
         pthread_cond_wait(&signal->condition, &pool->mutex);
@@ -82,9 +104,12 @@ static void sleep_on(ThreadPool *pool, Signal *signal) {
     end.tv_nsec = (end.tv_nsec + NAP_NANOSECONDS) % SECOND;
     if (pthread_cond_timedwait(&signal->condition, &pool->mutex, &end) == 0)
         return;
+    atomic_fetch_sub(&signal->sleepers, 1);
     pthread_mutex_unlock(&pool->mutex);
     pool->job.wait(pool->job.data);
+    recover_from_fork(pool);
     pthread_mutex_lock(&pool->mutex);
+    atomic_fetch_add(&signal->sleepers, 1);
 }
 
 static uint64_t await(ThreadPool *pool, Signal *signal, Awaited *awaited, uint64_t last_job) {
@@ -149,22 +174,6 @@ static void *help(void *data) {
     }
 }
 
-// Also serves after a fork, which copies no helper and may copy a lock that one of them held.
-static void start_afresh(ThreadPool *pool) {
-    pool->process = getpid();
-    pool->helper_count = 0;
-    atomic_init(&pool->state, 0);
-    atomic_init(&pool->opened.sleepers, 0);
-    atomic_init(&pool->emptied.sleepers, 0);
-    pthread_mutex_init(&pool->mutex, NULL);
-    pthread_cond_init(&pool->opened.condition, NULL);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&pool->emptied.condition, &attributes);
-    pthread_condattr_destroy(&attributes);
-}
-
 static void start_helpers(ThreadPool *pool, uint32_t wanted) {
     // Helpers inherit this mask, so the host's signals go to the host's own threads.
     sigset_t all, previous;
@@ -193,8 +202,7 @@ ThreadPool *pool_create(Environment *environment, uint32_t size) {
 void pool_destroy(ThreadPool *pool) {
     if (!pool)
         return;
-    if (pool->process != getpid())
-        start_afresh(pool);
+    recover_from_fork(pool);
     atomic_fetch_or(&pool->state, STOPPING);
     wake(pool, &pool->opened);
     for (uint32_t i = 0; i < pool->helper_count; i++)
@@ -213,19 +221,17 @@ void pool_run(ThreadPool *pool, const Job *job) {
         run_blocks(pool, 0, 0);
         return;
     }
-    if (pool->process != getpid())
-        start_afresh(pool);
+    recover_from_fork(pool);
     if (pool->helper_count < workers - 1)
         start_helpers(pool, workers - 1);
 
     atomic_fetch_add(&pool->state, (UINT64_C(1) << JOB_NUMBER_SHIFT) | OPEN);
     wake(pool, &pool->opened);
     run_blocks(pool, 0, 0);
+    recover_from_fork(pool);
     atomic_fetch_and(&pool->state, ~OPEN);
     await(pool, &pool->emptied, is_empty, 0);
 }
 
 // No job has more blocks than this, and those who still ask for one cannot make it wrap.
 void pool_cancel(ThreadPool *pool) { atomic_store(&pool->next_block, INT64_MAX); }
-
-void run_once(Once *once, void (*function)(void)) { pthread_once(once, function); }

@@ -1,8 +1,6 @@
-// Every use of threads: a pool that shares out one job at a time, and one-time initialisation.
+// A pool of threads that shares out one job at a time.
 
 #pragma once
-
-#include <pthread.h>
 
 #include "base/environment.h"
 
@@ -26,14 +24,9 @@ ThreadPool *pool_create(Environment *environment, uint32_t size);
 void pool_destroy(ThreadPool *pool);
 
 // Returns when the whole job is done. The caller always runs the first block, and runs them all if
-// the system refuses more threads.
+// the system refuses more threads. In a process that is forked from within the job, it returns
+// without the blocks that the others had taken.
 void pool_run(ThreadPool *pool, const Job *job);
 
 // From within a job: no more of its blocks will start.
 void pool_cancel(ThreadPool *pool);
-
-typedef pthread_once_t Once;
-#define ONCE_INITIALISER PTHREAD_ONCE_INIT
-
-// Calls `function` the first time, and makes other threads wait for that call to end.
-void run_once(Once *once, void (*function)(void));

@@ -9,7 +9,7 @@
 // Work is counted in instructions of the IR, as a CPU runs them.
 enum { WORK_BETWEEN_LOOKS = 1 << 20 };
 
-// Reports AJ_ERROR_INTERRUPTED if the handler says to stop.
+// Reports AJ_ERROR_INTERRUPTED if the handler says to stop, or in a child that it forks.
 aj_status watch_look(Environment *environment);
 
 static inline aj_status watch_count(Environment *environment, uint64_t work) {

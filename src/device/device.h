@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include "base/foreign.h"
 #include "base/notes.h"
 #include "device/cache.h"
 #include "ir/kernel.h"
@@ -133,10 +134,22 @@ struct Device {
     bool shares_host_memory; // then any Memory with a `host` will do, and work is never queued
     bool is_gpu;             // and not a driver that runs on the CPU
     uint32_t workers;        // threads that take turns at iterations; zero on a GPU
+    uint32_t generation;     // of the process that opened it, if it has a driver
     uint64_t memory_size;
     uint64_t largest_allocation;
     uint64_t largest_window; // unless zero, a longer array is slower to reach
 };
+
+// Whether a device with a driver was opened before a fork. It then never calls the driver, not even
+// to release something, since the parent still uses that.
+static inline bool is_inherited(const Device *device) {
+    return device->generation != process_generation();
+}
+
+static inline aj_status refuse_inherited(const Device *device) {
+    return report(device->environment, AJ_ERROR_DEVICE, NULL, "%s is lost: " FORKED_DRIVER,
+                  device->name);
+}
 
 aj_status run_command(Device *device, const DeviceKind *kind, const Command *command);
 

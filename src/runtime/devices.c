@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/foreign.h"
 #include "runtime/context.h"
 
 static const DeviceKind *const kinds[] = {&cpu_device, &interp_device, &vulkan_device, &cuda_device,
@@ -17,7 +18,9 @@ static void list_all(void *data) {
 }
 
 aj_status aj_list_devices(aj_context *context, const aj_device_info **devices, size_t *count) {
+    foreign_begin(FOREIGN_STARTING);
     aj_status status = context->devices.count ? AJ_OK : run_guarded(context, list_all, context);
+    foreign_end(FOREIGN_STARTING);
     *devices = context->devices.items;
     *count = context->devices.count;
     return status;
@@ -25,6 +28,17 @@ aj_status aj_list_devices(aj_context *context, const aj_device_info **devices, s
 
 static bool has_kind(const char *name, const char *kind) {
     return strcspn(name, ":") == strlen(kind) && !strncmp(name, kind, strlen(kind));
+}
+
+// The host's own devices start nothing as they open, and so wait for nobody.
+static aj_status open_kind(const DeviceKind *kind, Environment *environment, DeviceOptions options,
+                           Device **device) {
+    if (kind == &cpu_device || kind == &interp_device)
+        return kind->open(environment, options, device);
+    foreign_begin(FOREIGN_STARTING);
+    aj_status status = kind->open(environment, options, device);
+    foreign_end(FOREIGN_STARTING);
+    return status;
 }
 
 aj_status aj_open_device(aj_context *context, const char *name) {
@@ -45,7 +59,7 @@ aj_status aj_open_device(aj_context *context, const char *name) {
         if (!has_kind(name, kinds[i]->name))
             continue;
         Device *device = NULL;
-        aj_status status = kinds[i]->open(environment, options, &device);
+        aj_status status = open_kind(kinds[i], environment, options, &device);
         if (status == AJ_OK) {
             context->device = device;
             device->cache = &context->cache;

@@ -5,21 +5,21 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/foreign.h"
 #include "base/os.h"
-#include "base/threads.h"
 
 enum { OLDEST_VERSION = 15 };
 
 // The search for a library with one back end, which is made once.
 typedef struct Search {
     const char *back_end, *triple, *machines;
-    Once once;
+    bool is_done;
     Llvm loaded;
     char failure[288];
 } Search;
 
-static Search host = {HOST_TARGET, HOST_TRIPLE, "this machine", .once = ONCE_INITIALISER};
-static Search amdgpu = {"AMDGPU", "amdgcn-amd-amdhsa", "AMD's GPUs", .once = ONCE_INITIALISER};
+static Search host = {HOST_TARGET, HOST_TRIPLE, "this machine", .is_done = false};
+static Search amdgpu = {"AMDGPU", "amdgcn-amd-amdhsa", "AMD's GPUs", .is_done = false};
 
 static bool find_functions(void *library, Llvm *llvm) {
     bool complete = true;
@@ -60,8 +60,12 @@ static bool start_back_end(void *library, const char *back_end) {
 }
 
 LlvmMachine *llvm_create_machine(const Llvm *llvm, const char *processor, const char *features) {
-    return llvm->CreateTargetMachine(llvm->target, llvm->triple, processor, features,
-                                     LLVM_CODEGEN_LESS, LLVM_RELOCATION_PIC, LLVM_CODE_MODEL_SMALL);
+    foreign_begin(FOREIGN_COMPILING);
+    LlvmMachine *machine =
+        llvm->CreateTargetMachine(llvm->target, llvm->triple, processor, features,
+                                  LLVM_CODEGEN_LESS, LLVM_RELOCATION_PIC, LLVM_CODE_MODEL_SMALL);
+    foreign_end(FOREIGN_COMPILING);
+    return machine;
 }
 
 static bool reject(Search *search, const char *name, const char *problem, const char *detail) {
@@ -120,22 +124,25 @@ static void load(Search *search) {
     }
 }
 
-static void load_for_host(void) { load(&host); }
-static void load_for_amdgpu(void) { load(&amdgpu); }
-
-static const Llvm *finish_search(Search *search, void (*start)(void), const char **reason) {
+static const Llvm *finish_search(Search *search, const char **reason) {
     const char *chosen = os_variable("ADJOIN_LLVM");
     if (chosen && strcmp(chosen, "none") == 0) {
         *reason = "libLLVM is turned off by ADJOIN_LLVM=none";
         return NULL;
     }
-    run_once(&search->once, start);
+    if (foreign_is_torn()) {
+        *reason = TORN_BY_FORK;
+        return NULL;
+    }
+    foreign_begin(FOREIGN_STARTING);
+    if (!search->is_done)
+        load(search);
+    search->is_done = true;
+    foreign_end(FOREIGN_STARTING);
     *reason = search->failure;
     return search->loaded.version ? &search->loaded : NULL;
 }
 
-const Llvm *llvm_open(const char **reason) { return finish_search(&host, load_for_host, reason); }
+const Llvm *llvm_open(const char **reason) { return finish_search(&host, reason); }
 
-const Llvm *llvm_open_amdgpu(const char **reason) {
-    return finish_search(&amdgpu, load_for_amdgpu, reason);
-}
+const Llvm *llvm_open_amdgpu(const char **reason) { return finish_search(&amdgpu, reason); }

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "base/foreign.h"
 #include "base/os.h"
 
 // The text arrives folded, numbered, hoisted and vectorised. What remains is to put its variables
@@ -100,12 +101,16 @@ static void run_steps(void *data) {
 }
 
 Bytes compile_object(const Llvm *llvm, LlvmMachine *machine, const Text *text, Notes *notes) {
+    if (foreign_is_torn())
+        fail(text->arena->environment, AJ_ERROR_DEVICE, NULL, TORN_BY_FORK);
+    foreign_begin(FOREIGN_COMPILING);
     Compilation compilation = {llvm, machine, text, notes, .context = llvm->ContextCreate()};
     llvm->ContextSetDiagnosticHandler(compilation.context, on_diagnostic, &compilation);
     aj_status status = guard(text->arena->environment, run_steps, &compilation);
     if (compilation.buffer)
         llvm->DisposeMemoryBuffer(compilation.buffer);
     llvm->ContextDispose(compilation.context);
+    foreign_end(FOREIGN_COMPILING);
     require(text->arena->environment, status);
     return compilation.object;
 }

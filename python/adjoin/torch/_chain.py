@@ -11,6 +11,7 @@ number, by which those calls find it again.
 from __future__ import annotations
 
 import itertools
+import os
 import weakref
 from _thread import RLock
 from collections.abc import Iterator
@@ -48,6 +49,13 @@ class Chain:
         with torch.inference_mode(False):
             self.root = torch.zeros((), device="cpu", requires_grad=True)
         self.renew_link()
+
+    def recover_from_fork(self) -> None:
+        """A thread that held the lock does not exist in the child."""
+        if self._lock.acquire(blocking=False):
+            self._lock.release()
+        else:
+            self._lock, self._depth = RLock(), 0
 
     def _join(self, link: Tensor) -> None:
         with torch.inference_mode(False), torch.enable_grad():
@@ -90,3 +98,4 @@ class Chain:
 
 
 chain = Chain()
+os.register_at_fork(after_in_child=chain.recover_from_fork)

@@ -113,6 +113,8 @@ static void choose(void *data) {
 // ---- The context
 
 static aj_status enter(Card *card) {
+    if (is_inherited(&card->device))
+        return refuse_inherited(&card->device);
     return cuda_check(card, card->loss ? card->loss : card->vendor->enter(card),
                       "enter its context");
 }
@@ -135,6 +137,8 @@ static bool enter_quietly(Card *card) { return card->vendor->enter(card) == CUDA
 static void close_device(Device *device) {
     Card *card = (Card *)device;
     const CudaDriver *driver = &card->driver;
+    if (is_inherited(device))
+        return;
     bool has_entered = card->own_stream && enter_quietly(card);
     cuda_release(card, card->spill);
     cuda_trim(card);
@@ -165,6 +169,7 @@ static aj_status open_card(const Vendor *vendor, Environment *environment, Devic
     if (!card)
         return AJ_ERROR_MEMORY;
     card->device = (Device){.kind = vendor->kind, .environment = environment, .is_gpu = true};
+    card->device.generation = process_generation();
     card->vendor = vendor;
     char variable[32];
     (void)snprintf(variable, sizeof(variable), "ADJOIN_%s_POOL", vendor->interface);
@@ -198,6 +203,8 @@ static aj_status borrow(Device *device, uint64_t address, size_t size, Memory **
 
 static void release(Device *device, Memory *memory) {
     Card *card = (Card *)device;
+    if (is_inherited(device))
+        return;
     bool has_entered = enter_quietly(card);
     cuda_release(card, memory);
     if (has_entered)
@@ -236,6 +243,8 @@ static aj_status compile(Device *device, const Tasks *tasks, Notes *notes, Text 
 
 static void discard(Device *device, Program *program) {
     Card *card = (Card *)device;
+    if (is_inherited(device))
+        return;
     bool has_entered = enter_quietly(card);
     cuda_discard(card, program);
     if (has_entered)
@@ -285,6 +294,8 @@ static aj_status run_sequence(Device *device, Sequence *sequence) {
 
 static void drop_sequence(Device *device, Sequence *sequence) {
     Card *card = (Card *)device;
+    if (is_inherited(device))
+        return;
     bool has_entered = enter_quietly(card);
     cuda_drop_sequence(card, sequence);
     if (has_entered)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/foreign.h"
 #include "base/os.h"
 
 bool cuda_give_up(CudaDriver *driver, const char *format, ...) {
@@ -35,6 +36,8 @@ bool cuda_open_driver(CudaDriver *driver) {
     static const char install[] = "install NVIDIA's driver (on Debian, nvidia-driver and libcuda1)";
     const char *chosen = os_variable("ADJOIN_CUDA");
     const char *name = chosen ? chosen : "libcuda.so.1";
+    if (foreign_is_torn())
+        return cuda_give_up(driver, TORN_BY_FORK);
     void *library = os_open_library(name);
     if (!library && chosen)
         return cuda_give_up(driver, "ADJOIN_CUDA names '%s', which cannot be opened", chosen);
@@ -45,6 +48,9 @@ bool cuda_open_driver(CudaDriver *driver) {
         return cuda_give_up(driver, "%s lacks %s; install a driver for CUDA 11 or later", name,
                             missing);
 
+    static DriverOwner owner;
+    if (!foreign_claim_driver(&owner))
+        return cuda_give_up(driver, FORKED_DRIVER);
     CudaResult result = driver->Init(0);
     if (result == CUDA_OK)
         result = driver->DriverGetVersion(&driver->version);

@@ -1,5 +1,6 @@
 #include "device/hip/driver.h"
 
+#include "base/foreign.h"
 #include "base/os.h"
 
 enum { OLDEST_MAJOR = 6 };
@@ -33,6 +34,8 @@ static const char *find_functions(CudaDriver *shared, HipDriver *own, void *libr
 bool hip_open_driver(CudaDriver *shared, HipDriver *own) {
     static const char install[] = "install ROCm 6 or later (its package is hip-runtime-amd)";
     const char *chosen = os_variable("ADJOIN_HIP");
+    if (foreign_is_torn())
+        return cuda_give_up(shared, TORN_BY_FORK);
     void *library = chosen ? os_open_library(chosen) : open_library();
     if (!library && chosen)
         return cuda_give_up(shared, "ADJOIN_HIP names '%s', which cannot be opened", chosen);
@@ -42,6 +45,9 @@ bool hip_open_driver(CudaDriver *shared, HipDriver *own) {
     if (missing)
         return cuda_give_up(shared, "%s lacks %s; %s", os_library_path(library), missing, install);
 
+    static DriverOwner owner;
+    if (!foreign_claim_driver(&owner))
+        return cuda_give_up(shared, FORKED_DRIVER);
     CudaResult result = shared->Init(0);
     if (result == CUDA_OK)
         result = shared->DriverGetVersion(&shared->version);

@@ -83,6 +83,8 @@ static void list_devices(Arena *arena, DeviceList *list) {
              (aj_device_info){.name = "vulkan", .description = failure ? failure : no_device});
     for (uint32_t i = 0; i < count; i++) {
         Physical physical = vulkan_describe_physical(&instance, handles[i], &mask);
+        if (physical.is_starved)
+            require(arena->environment, report_exhaustion(arena->environment));
         aj_device_info info = {.name = arena_format(arena, "vulkan:%u", i),
                                .available = !physical.lack,
                                .is_gpu = physical.is_gpu};
@@ -93,13 +95,16 @@ static void list_devices(Arena *arena, DeviceList *list) {
     }
 }
 
-// The first of the most preferred usable devices; if none is usable, the first of all.
+// The first of the most preferred usable devices; if none is usable, the first of all. Negative
+// if memory ran out.
 static int best_index(const Instance *instance, const VkPhysicalDevice *handles, uint32_t count,
                       const Mask *mask) {
     int best = 0;
     uint32_t best_rank = 0;
     for (uint32_t i = 0; i < count; i++) {
         Physical physical = vulkan_describe_physical(instance, handles[i], mask);
+        if (physical.is_starved)
+            return -1;
         uint32_t rank = physical.lack ? 0 : 1 + physical.preference;
         if (rank > best_rank) {
             best = (int)i;
@@ -126,11 +131,15 @@ static aj_status choose_physical(Gpu *gpu, int index, bool is_shadow) {
                       failure ? failure : no_device);
     if (index < 0)
         index = best_index(&gpu->instance, handles, count, &mask);
+    if (index < 0)
+        return report_exhaustion(device->environment);
     if ((uint32_t)index >= count)
         return report(device->environment, AJ_ERROR_DEVICE, NULL,
                       "there is no device vulkan:%d; the last is vulkan:%u", index, count - 1);
 
     gpu->physical = vulkan_describe_physical(&gpu->instance, handles[index], &mask);
+    if (gpu->physical.is_starved)
+        return report_exhaustion(device->environment);
     (void)snprintf(device->name, sizeof(device->name), "vulkan:%d", index);
     (void)snprintf(device->description, sizeof(device->description), "%s",
                    gpu->physical.description);
@@ -164,6 +173,8 @@ static aj_status create_logical(Gpu *gpu) {
 // Also takes a device that was opened only in part.
 static void close_device(Device *device) {
     Gpu *gpu = (Gpu *)device;
+    if (is_inherited(device))
+        return;
     if (gpu->shadow)
         close_device(&gpu->shadow->device);
     warn_of_complaint(gpu);
@@ -200,6 +211,7 @@ static aj_status open_gpu(Environment *environment, int index, bool is_shadow, G
     if (!gpu)
         return AJ_ERROR_MEMORY;
     gpu->device = (Device){.kind = &vulkan_device, .environment = environment};
+    gpu->device.generation = process_generation();
     gpu->windows.arena.environment = environment;
     aj_status status = choose_physical(gpu, index, is_shadow);
     if (status == AJ_OK)
@@ -225,40 +237,49 @@ static aj_status open_device(Environment *environment, DeviceOptions options, De
 
 // ---- The table. Allocating and compiling hear the layer themselves, to undo what they made.
 
+// The status of `call`, which is not made in a forked child.
+#define OWNED(device, call) (is_inherited(device) ? refuse_inherited(device) : (call))
+#define VALIDATED(gpu, call) OWNED(&(gpu)->device, vulkan_validated(gpu, call))
+
 static aj_status allocate(Device *device, size_t size, Memory **memory) {
-    return vulkan_allocate((Gpu *)device, size, memory);
+    return OWNED(device, vulkan_allocate((Gpu *)device, size, memory));
 }
 
-static void release(Device *device, Memory *memory) { vulkan_release((Gpu *)device, memory); }
+static void release(Device *device, Memory *memory) {
+    if (!is_inherited(device))
+        vulkan_release((Gpu *)device, memory);
+}
 
 static aj_status write_memory(Device *device, Buffer target, const void *data, size_t size) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_write(gpu, target, data, size));
+    return VALIDATED(gpu, vulkan_write(gpu, target, data, size));
 }
 
 static aj_status read_memory(Device *device, Buffer source, void *data, size_t size) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_read(gpu, source, data, size));
+    return VALIDATED(gpu, vulkan_read(gpu, source, data, size));
 }
 
 static aj_status copy(Device *device, Buffer target, Buffer source, size_t size) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_copy(gpu, target, source, size));
+    return VALIDATED(gpu, vulkan_copy(gpu, target, source, size));
 }
 
 static aj_status copy_rows(Device *device, Buffer target, Buffer source, const Rows *rows) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_copy_rows(gpu, target, source, rows));
+    return VALIDATED(gpu, vulkan_copy_rows(gpu, target, source, rows));
 }
 
 static aj_status zero(Device *device, Buffer target, size_t size) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_zero(gpu, target, size));
+    return VALIDATED(gpu, vulkan_zero(gpu, target, size));
 }
 
 static aj_status compile(Device *device, const Tasks *tasks, Notes *notes, Text *listing,
                          Program **program) {
     Gpu *gpu = (Gpu *)device;
+    if (is_inherited(device))
+        return refuse_inherited(device);
     if (gpu->shadow) {
         Program *trial = NULL;
         aj_status status = vulkan_compile(gpu->shadow, tasks, NULL, NULL, &trial);
@@ -269,38 +290,42 @@ static aj_status compile(Device *device, const Tasks *tasks, Notes *notes, Text 
     return vulkan_compile(gpu, tasks, notes, listing, program);
 }
 
-static void discard(Device *device, Program *program) { vulkan_discard((Gpu *)device, program); }
+static void discard(Device *device, Program *program) {
+    if (!is_inherited(device))
+        vulkan_discard((Gpu *)device, program);
+}
 
 static aj_status launch_task(Device *device, Program *program, const Launch *launch) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_launch(gpu, program, launch, NULL));
+    return VALIDATED(gpu, vulkan_launch(gpu, program, launch, NULL));
 }
 
 static aj_status time_launch(Device *device, Program *program, const Launch *launch,
                              double *seconds) {
     Gpu *gpu = (Gpu *)device;
     *seconds = 0;
-    return vulkan_validated(gpu, vulkan_launch(gpu, program, launch, seconds));
+    return VALIDATED(gpu, vulkan_launch(gpu, program, launch, seconds));
 }
 
 static aj_status finish(Device *device) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_drain(gpu));
+    return VALIDATED(gpu, vulkan_drain(gpu));
 }
 
 static aj_status make_sequence(Device *device, const Command *commands, size_t count,
                                Sequence **sequence, const char **reason) {
     *reason = NULL;
-    return vulkan_make_sequence((Gpu *)device, commands, count, sequence);
+    return OWNED(device, vulkan_make_sequence((Gpu *)device, commands, count, sequence));
 }
 
 static aj_status run_sequence(Device *device, Sequence *sequence) {
     Gpu *gpu = (Gpu *)device;
-    return vulkan_validated(gpu, vulkan_run_sequence(gpu, sequence));
+    return VALIDATED(gpu, vulkan_run_sequence(gpu, sequence));
 }
 
 static void drop_sequence(Device *device, Sequence *sequence) {
-    vulkan_drop_sequence((Gpu *)device, sequence);
+    if (!is_inherited(device))
+        vulkan_drop_sequence((Gpu *)device, sequence);
 }
 
 const DeviceKind vulkan_device = {

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 
+#include "base/foreign.h"
 #include "base/os.h"
 
 static const char *const validation_layer = "VK_LAYER_KHRONOS_validation";
@@ -136,6 +137,8 @@ static const char *take_validating_instance(Instance *instance) {
 }
 
 const char *vulkan_open_instance(Instance *instance, bool validate) {
+    if (foreign_is_torn())
+        return TORN_BY_FORK;
     void *loader = os_open_library("libvulkan.so.1");
     if (loader)
         instance->GetInstanceProcAddr =
@@ -143,6 +146,9 @@ const char *vulkan_open_instance(Instance *instance, bool validate) {
     if (!instance->GetInstanceProcAddr)
         return "the Vulkan loader was not found; install libvulkan1";
 
+    static DriverOwner owner;
+    if (!foreign_claim_driver(&owner))
+        return FORKED_DRIVER;
     uint32_t version = VK_API_VERSION_1_0;
     PFN_vkEnumerateInstanceVersion get_version = FIND(instance, EnumerateInstanceVersion);
     if (!get_version || get_version(&version) != VK_SUCCESS || version < VK_API_VERSION_1_2)
