@@ -12,7 +12,8 @@ export PATH := $(CURDIR)/.tools/venv/bin:$(PATH)
 # The tests start hundreds of Pythons, each of which would compile NumPy's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all demo test-build test test-drivers test-slow test-sanitized fuzz-parsers lint bench clean
+.PHONY: all demo test-build test test-drivers test-slow test-sanitized test-threads \
+	fuzz-parsers lint bench clean
 .NOTPARALLEL:
 
 all:
@@ -67,6 +68,12 @@ fuzz-parsers: all
 		-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON
 	@$(BUILD) build/parsers --target parsers
 	python3 tests/parsers/run.py build/adjoin build/parsers $(SECONDS) $(READERS)
+
+# TSAN=quick instruments only the code that has threads or drivers.
+TSAN ?= whole
+test-threads: test-build
+	@$(BUILD) build --target tsan_$(TSAN)
+	python3 tests/run_c_tests.py build -C Threads -R tsan_$(TSAN)
 
 # It has a build folder of its own, so that it can run beside the tests.
 lint: C_FILES = $(shell find include src cli python examples bench tests -name '*.[ch]')

@@ -48,3 +48,29 @@ foreach(tool cuda_stand_in cuda_keeper hip_stand_in vulkan_host watching_loader 
   target_compile_definitions(${tool} PRIVATE _DEFAULT_SOURCE)
   add_dependencies(adjoin_command ${tool}) # so that tests never meet a stale one
 endforeach()
+
+# Puts scarcity.c between a target's code and each function that it wraps.
+function(link_scarcity target pattern)
+  set(source ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/scarcity.c)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(STRINGS ${source} names REGEX "^(FALLIBLE|RELEASING)\\([^,]*, ${pattern}")
+  list(TRANSFORM names REPLACE "^[^,]*, ([A-Za-z0-9_]+),.*" "LINKER:--wrap=\\1")
+  target_sources(${target} PRIVATE ${source})
+  target_compile_definitions(${target} PRIVATE _DEFAULT_SOURCE)
+  target_link_options(${target} PRIVATE ${names} LINKER:--wrap=free)
+endfunction()
+
+# The command and Python's extension again, for tests/test_scarcity.py.
+add_executable(scarce_command $<TARGET_OBJECTS:adjoin_command>)
+link_scarcity(scarce_command "[a-z]")
+target_link_libraries(scarce_command PRIVATE adjoin_static)
+add_dependencies(scarce_command adjoin_command)
+set_target_properties(scarce_command PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+if(TARGET adjoin_python)
+  add_library(scarce_python MODULE $<TARGET_OBJECTS:adjoin_python>)
+  link_scarcity(scarce_python "")
+  target_compile_definitions(scarce_python PRIVATE FOR_PYTHON)
+  target_link_libraries(scarce_python PRIVATE adjoin_static)
+  add_dependencies(scarce_python adjoin_python)
+  set_target_properties(scarce_python PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()

@@ -109,7 +109,8 @@ static CudaResult injected(const char *name) {
         return CUDA_OK;
     char *rest = NULL;
     long number = strtol(fault + length + 1, &rest, 10);
-    return ++calls == number ? (CudaResult)strtoul(rest + 1, NULL, 10) : CUDA_OK;
+    tally.faults += ++calls == number;
+    return calls == number ? (CudaResult)strtoul(rest + 1, NULL, 10) : CUDA_OK;
 }
 
 static CudaContext current(const char *name) {

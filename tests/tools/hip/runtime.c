@@ -61,6 +61,7 @@ static CudaResult injected_fault(const char *function) {
     if (strncmp(fault, function, length) != 0 || fault[length] != ':' ||
         strtol(fault + length + 1, &code, 10) != ++calls)
         return CUDA_OK;
+    tally.faults++;
     return (CudaResult)strtol(code + 1, NULL, 10);
 }
 
