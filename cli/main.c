@@ -3,6 +3,7 @@
 // A subcommand is a row of the table here and a function in commands.h. Those that take a kernel
 // turn their words into a Call (call.h), launch or explain it, and pass on the results (output.h).
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -101,6 +102,7 @@ static void run(const Command *command, Options options) {
 }
 
 int main(int count, char **arguments) {
+    signal(SIGXFSZ, SIG_IGN); // a limit on file size then fails the write, not the process
     Options options = parse_options(count, arguments);
     const Command *command = options.word_count ? find_command(options.words[0]) : NULL;
     if (options.flags[FLAG_HELP])

@@ -1,8 +1,8 @@
-// Every file is written in full under a temporary name before any is renamed into place. So a
+// Every file is written in full, in a temporary folder, before any is renamed into place. So a
 // failure, such as a full disk, leaves the folder as it was, or absent if it was absent.
 
 #include <errno.h>
-#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,21 +11,7 @@
 #include "output.h"
 #include "session.h"
 
-// The files and folders made so far, newest first.
-typedef struct Made {
-    const struct Made *next;
-    const char *path;
-} Made;
-
-static void remember(const Made **made, const char *path) {
-    Made *entry = allocate(1, sizeof *entry);
-    *entry = (Made){*made, path};
-    *made = entry;
-}
-
-static _Noreturn void abandon(const Made *made, const char *action, const char *path, int error) {
-    for (; made; made = made->next)
-        remove(made->path);
+static _Noreturn void abandon(const char *action, const char *path, int error) {
     fail(EXIT_FAULT, "cannot %s %s: %s", action, path, strerror(error));
 }
 
@@ -34,16 +20,17 @@ static bool is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static void make_folders(const Made **made, const char *folder) {
+static void make_folders(const char *folder) {
     for (size_t length = 1; length <= strlen(folder); length++) {
         if (folder[length] != '/' && folder[length] != '\0')
             continue;
         const char *path = format("%.*s", (int)length, folder);
+        const char **made = remove_on_failure();
         int error = mkdir(path, 0777) == 0 ? 0 : errno;
         if (!error)
-            remember(made, path);
+            *made = path;
         else if (!is_folder(path))
-            abandon(*made, "create the folder", path, error == EEXIST ? ENOTDIR : error);
+            abandon("create the folder", path, error == EEXIST ? ENOTDIR : error);
     }
 }
 
@@ -53,6 +40,8 @@ typedef struct File {
     const Tensor *tensor;
     const void *bytes;
     size_t size;
+    const char *draft;
+    bool is_new;
 } File;
 
 // Returns an errno, or zero.
@@ -66,31 +55,59 @@ static int write_file(const char *path, const File *file) {
     return fclose(stream) == 0 || error ? error : errno;
 }
 
-static void save_files(const char *folder, const File *files, size_t count) {
-    const char **temporaries = allocate(count, sizeof *temporaries);
-    for (size_t i = 0; i < count; i++) {
-        temporaries[i] = format("%s.%ld.tmp", files[i].path, (long)getpid());
-        if (is_folder(files[i].path))
-            abandon(NULL, "write", files[i].path, EISDIR);
-    }
+static void put_in_place(const File *file) {
+    const char **made = file->is_new ? remove_on_failure() : NULL;
+    if (rename(file->draft, file->path) != 0)
+        abandon("write", file->path, errno);
+    if (made)
+        *made = file->path;
+}
 
-    signal(SIGXFSZ, SIG_IGN); // a limit on file size then fails the write, not the process
-    const Made *made = NULL;
-    make_folders(&made, folder);
-    for (size_t i = 0; i < count; i++) {
-        remember(&made, temporaries[i]);
-        int error = write_file(temporaries[i], &files[i]);
-        if (error)
-            abandon(made, "write", files[i].path, error);
+static void save_files(const char *folder, File *files, size_t count) {
+    for (File *file = files; file < files + count; file++) {
+        struct stat old;
+        file->is_new = lstat(file->path, &old) != 0;
+        if (is_folder(file->path))
+            abandon("write", file->path, EISDIR);
     }
+    make_folders(folder);
+    if (!count)
+        return;
+    char *drafts = format("%s/.adjoin-XXXXXX", folder);
+    const char **made = remove_on_failure();
+    if (!(*made = mkdtemp(drafts)))
+        abandon("write", files[0].path, errno);
+    for (size_t i = 0; i < count; i++) {
+        made = remove_on_failure();
+        *made = files[i].draft = format("%s/%zu", drafts, i);
+        int error = write_file(files[i].draft, &files[i]);
+        if (error)
+            abandon("write", files[i].path, error);
+    }
+    // Only a new name can need more room, and only it can be taken back, so those go first.
     for (size_t i = 0; i < count; i++)
-        if (rename(temporaries[i], files[i].path) != 0)
-            abandon(made, "write", files[i].path, errno);
+        if (files[i].is_new)
+            put_in_place(&files[i]);
+    for (size_t i = 0; i < count; i++)
+        if (!files[i].is_new)
+            put_in_place(&files[i]);
+    rmdir(drafts);
+}
+
+// A struct's member may be called anything.
+static void check_name(const Output *outputs, size_t index) {
+    const char *name = outputs[index].name;
+    if (strchr(name, '/'))
+        fail(EXIT_FAULT, "cannot save '%s': the name of a file cannot hold a '/'", name);
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(outputs[i].name, name) == 0)
+            fail(EXIT_FAULT, "cannot save two results that are both called '%s'", name);
 }
 
 void save_outputs(const char *folder, Output *outputs, size_t count) {
     File *files = allocate(count, sizeof *files);
     for (size_t i = 0; i < count; i++) {
+        check_name(outputs, i);
         if (outputs[i].tensor.type == AJ_BF16)
             tensor_convert(&outputs[i].tensor, AJ_F32);
         files[i] =
@@ -111,13 +128,12 @@ static void check_replaceable(const char *path, const char *source) {
 }
 
 void save_module(const char *path, const aj_built *built, const char *source) {
-    const File files[] = {
-        {path, NULL, built->module, built->size},
-        {format("%s.json", path), NULL, built->manifest, strlen(built->manifest)}};
+    File files[] = {{path, .bytes = built->module, built->size},
+                    {format("%s.json", path), .bytes = built->manifest, strlen(built->manifest)}};
     for (size_t i = 0; i < COUNT_OF(files); i++)
         check_replaceable(files[i].path, source);
     const char *slash = strrchr(path, '/');
     if (slash && !slash[1])
-        abandon(NULL, "write", path, EISDIR);
-    save_files(format("%.*s", slash ? (int)(slash - path) : 0, path), files, COUNT_OF(files));
+        abandon("write", path, EISDIR);
+    save_files(slash ? format("%.*s", (int)(slash - path), path) : ".", files, COUNT_OF(files));
 }

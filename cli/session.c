@@ -16,9 +16,16 @@ typedef struct Warning {
     const char *text;
 } Warning;
 
+typedef struct Made {
+    const struct Made *next;
+    const char *path;
+} Made;
+
 static aj_context *the_context;
 static Block *blocks;
 static const Warning *warnings;
+static const Made *made;
+static int output_error; // of a kernel's print, which errno may not hold for long
 
 // A kernel is staged more than once, to learn what it writes and then to run it.
 static void warn_once(const char *text) {
@@ -33,10 +40,10 @@ static void warn_once(const char *text) {
 
 static void print_message(void *user, aj_message_kind kind, const char *text) {
     (void)user;
-    if (kind == AJ_MESSAGE_PRINT)
-        fputs(text, stdout);
-    else
+    if (kind != AJ_MESSAGE_PRINT)
         warn_once(text);
+    else if (fputs(text, stdout) == EOF)
+        output_error = errno;
 }
 
 aj_context *context(void) {
@@ -84,10 +91,21 @@ char *format(const char *pattern, ...) {
 
 void flush_output(void) {
     if (fflush(stdout) != 0 || ferror(stdout))
-        fail(EXIT_FAULT, "cannot write to standard output: %s", strerror(errno));
+        fail(EXIT_FAULT, "cannot write to standard output: %s",
+             strerror(output_error ? output_error : errno));
+}
+
+const char **remove_on_failure(void) {
+    Made *entry = allocate(1, sizeof *entry);
+    entry->next = made;
+    made = entry;
+    return &entry->path;
 }
 
 void finish(int exit_status) {
+    for (; exit_status && made; made = made->next)
+        if (made->path)
+            remove(made->path);
     if (the_context)
         aj_context_destroy(the_context);
     while (blocks)

@@ -25,6 +25,10 @@ PRINTF(1) char *format(const char *pattern, ...);
 // Ends the command unless all that it has printed has been delivered.
 void flush_output(void);
 
+// A place for the path of a file or a folder that is about to be made. If the command then fails,
+// it removes them all, the newest first.
+const char **remove_on_failure(void);
+
 _Noreturn void finish(int exit_status);
 PRINTF(2) _Noreturn void fail(int exit_status, const char *pattern, ...);
 

@@ -120,3 +120,28 @@ def test_a_full_standard_output_is_an_error(mark, tmp_path, flags):
     with open("/dev/full", "w") as full, fails("cannot write to standard output"):
         mark(*flags, stdout=full)
     assert os.listdir(tmp_path) == ["k.py"]
+
+
+def test_standard_output_past_the_limit_is_an_error_and_not_a_signal(mark, tmp_path):
+    with open(tmp_path / "log", "w") as log, fails("standard output: File too large"):
+        mark(length=999, stdout=log, preexec_fn=limit_file_size)
+
+
+@pytest.mark.parametrize("device", ["vulkan", "cuda"])
+def test_a_dump_that_finds_no_room_keeps_the_older_one(tmp_path, device):
+    (tmp_path / "k.py").write_text(TWO_OUTPUTS)
+    folder = tmp_path / "dump"
+    folder.mkdir()
+    words = ["run", "k.py", "mark", f"a={zeros(2)}", f"b={zeros(2)}", "--device", device]
+    variables = {"ADJOIN_DUMP": folder}
+    command(*words, env=variables, cwd=tmp_path)
+    before = {path: path.read_bytes() for path in folder.iterdir() if path.suffix != ".enabled"}
+    with fails(r"cannot write '.*/dump/\w+\.(spv|ptx)': File too large"):
+        command(*words, env=variables, cwd=tmp_path, preexec_fn=limit_file_size)
+    assert before == {p: p.read_bytes() for p in folder.iterdir() if p.suffix != ".enabled"}
+
+
+def test_a_name_may_be_as_long_as_the_file_system_allows(tmp_path):
+    name = "x" * (255 - len(".npy"))
+    kernel = Kernel(f"@aj.kernel\ndef k({name}: aj.types.ndarray(aj.i32, 1)):\n    {name}[0] = 1")
+    assert kernel.run(**{name: zeros(1)})[name].tolist() == [1]

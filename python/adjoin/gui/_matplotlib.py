@@ -1,10 +1,12 @@
 """A matplotlib back end that never waits. `pyplot.pause`, the step of an animation, is a frame."""
 
+import io
 from typing import Any
 
 from matplotlib.backend_bases import FigureManagerBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+from .._files import write_whole
 from ._frames import frames
 
 
@@ -21,4 +23,9 @@ class FigureCanvas(FigureCanvasAgg):
     manager_class = FigureManager
 
     def start_event_loop(self, timeout: float = 0) -> None:
-        frames.finish(self.figure.savefig)
+        frames.finish(self._save_frame)
+
+    def _save_frame(self, path: str) -> None:
+        encoded = io.BytesIO()
+        self.figure.savefig(encoded, format="png")
+        write_whole(path, [encoded.getvalue()])

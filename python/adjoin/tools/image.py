@@ -1,11 +1,13 @@
 """Reads, writes, resizes and shows images, which are indexed [x, y] from the bottom left."""
 
+import io
 import os
 import sys
 from typing import Any
 
 import numpy as np
 
+from .._files import write_whole
 from ..gui import GUI, _extra
 from ..gui._pixels import Array, as_array, as_image, to_bytes, with_three_channels
 
@@ -32,12 +34,16 @@ def imwrite(img: Any, filename: str | os.PathLike[str]) -> None:
     """Saves a field or an array, in the format that the file's suffix names."""
     picture = _to_pillow(img, "writing an image")
     suffix = os.path.splitext(filename)[1].lower()
+    # Some of Pillow's encoders take a short write to a real file for a whole one.
+    encoded = io.BytesIO()
+    encoded.name = os.fspath(filename)
     if suffix in (".jpg", ".jpeg"):
-        (picture.convert("RGB") if picture.mode == "RGBA" else picture).save(filename, quality=95)
+        (picture.convert("RGB") if picture.mode == "RGBA" else picture).save(encoded, quality=95)
     elif suffix == ".png":
-        picture.save(filename, compress_level=1)  # Frames are written while a program runs.
+        picture.save(encoded, compress_level=1)  # Frames are written while a program runs.
     else:
-        picture.save(filename)
+        picture.save(encoded)
+    write_whole(filename, [encoded.getvalue()])
 
 
 def imread(filename: str | os.PathLike[str], channels: int = 0) -> Array:

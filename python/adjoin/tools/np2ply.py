@@ -1,5 +1,6 @@
 """Writes points and meshes as PLY files, with the property names that Taichi uses."""
 
+import itertools
 import os
 import warnings
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import AdjoinWarning
+from .._files import Path, write_whole
 from ..gui._pixels import Array, as_array
 
 _TYPES = {
@@ -15,7 +17,6 @@ _TYPES = {
 }  # fmt: skip
 _CORNERS = {"tri": 3, "quad": 4}
 
-Path = str | os.PathLike[str]
 Channels = dict[str, tuple[str, Array]]
 
 
@@ -135,16 +136,18 @@ class PLYWriter:
                 f"call add_faces with indices from 0 to {self.num_vertices - 1}"
             )
 
-    def print_header(self, path: Path, _format: str) -> None:
-        """Starts the file afresh. The format is "ascii" or "binary_little_endian"."""
+    def _header(self, _format: str) -> bytes:
         lines = ["ply", f"format {_format} 1.0"]
         lines += [f"comment {line}" for line in self.comment.splitlines()]
         lines += [f"element vertex {self.num_vertices}", *_properties(self._vertices)]
         if self.num_faces:
             lines += [f"element face {self.num_faces}", "property list uchar int vertex_indices"]
             lines += _properties(self._faces)
-        with open(path, "wb") as file:
-            file.write("\n".join([*lines, "end_header\n"]).encode())
+        return "\n".join([*lines, "end_header\n"]).encode()
+
+    def print_header(self, path: Path, _format: str) -> None:
+        """Starts the file afresh. The format is "ascii" or "binary_little_endian"."""
+        write_whole(path, [self._header(_format)])
 
     def _tables(self) -> list[list[Array]]:
         """The columns of the vertices, then those of the faces."""
@@ -154,18 +157,13 @@ class PLYWriter:
         return [_columns(self._vertices), [counts, *corners, *_columns(self._faces)]]
 
     def export(self, path: Path) -> None:
-        tables = self._tables()
-        self.print_header(path, "binary_little_endian")
-        with open(path, "ab") as file:
-            for columns in tables:
-                file.write(np.rec.fromarrays(columns).tobytes())
+        tables = [np.rec.fromarrays(columns).tobytes() for columns in self._tables()]
+        write_whole(path, [self._header("binary_little_endian"), *tables])
 
     def export_ascii(self, path: Path) -> None:
-        tables = self._tables()
-        self.print_header(path, "ascii")
-        with open(path, "a", newline="\n") as file:
-            for columns in tables:
-                file.writelines(" ".join(map(str, row)) + " \n" for row in zip(*columns))
+        rows = (row for columns in self._tables() for row in zip(*columns))
+        lines = (f"{' '.join(map(str, row))} \n".encode() for row in rows)
+        write_whole(path, itertools.chain([self._header("ascii")], lines))
 
     def export_frame(self, series_num: int, path: Path) -> None:
         """Frame 7 of "mesh.ply" is "mesh_000007.ply"."""

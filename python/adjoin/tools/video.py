@@ -118,9 +118,20 @@ class VideoManager:
         command = ["ffmpeg", "-nostdin", "-loglevel", "error", "-y"]
         command += ["-framerate", str(self.framerate), "-start_number", "0", "-i", _FRAME_NAME]
         command += ["-frames:v", str(self.frame_counter), *options, os.path.basename(partial)]
-        result = subprocess.run(
-            command, cwd=self.frame_directory, capture_output=True, text=True, check=False
-        )
-        if result.returncode:
-            raise RuntimeError(f"ffmpeg cannot make {output}; {kept}:\n{result.stderr.strip()}")
-        shutil.move(partial, output)
+        try:
+            # With SIGXFSZ still ignored, a limit on the size of files is an error that it names.
+            result = subprocess.run(
+                command,
+                cwd=self.frame_directory,
+                capture_output=True,
+                errors="replace",
+                restore_signals=False,
+                check=False,
+            )
+            # It may exit with zero after it has failed to finish the file.
+            if result.returncode or os.path.basename(partial) in result.stderr:
+                raise RuntimeError(f"ffmpeg cannot make {output}; {kept}:\n{result.stderr.strip()}")
+            shutil.move(partial, output)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(partial)
