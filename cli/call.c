@@ -118,6 +118,8 @@ void launch(const Call *call) {
 static aj_status stage(Call *call, Arguments arguments) {
     bool *written = allocate(call->slot_count, sizeof *written);
     aj_status status = aj_kernel_writes(call->kernel, arguments.items, arguments.count, written);
+    if (status == AJ_ERROR_MEMORY) // which says nothing of the arguments
+        require(status);
     for (size_t i = 0; i < call->slot_count; i++)
         call->slots[i].written = written[i];
     return status;

@@ -109,17 +109,27 @@ class Allocation:
                 raise AdjoinRuntimeError(f"the components of {self} have different offsets")
             self.node, self.origin = self.node or node, origin
         self.shape = node.shape
-        self.placed |= parts
+        placed = self.placed | parts
         self.require(*part.path)
-        if not self.session and all(Part((), i) in self.placed for i in every):
+        if not self.session and all(Part((), i) in placed for i in every):
             self.allocate(node.shape)
+        self.placed = placed
 
     def allocate(self, shape: Shape) -> None:
         session = _runtime.session()
         array = _core.Array(session.context, self.dtype.code, shape + self.element_shape)
+        self._attach(array, session, self.derivatives)
         self.session, self.shape, self.arrays[VALUES] = session, shape, array
         self.enlist()
-        self.require()
+
+    def _attach(self, values: _core.Array, session: _runtime.Session, wanted: set[str]) -> None:
+        """A derivative counts only once it has memory, since that may run out."""
+        if "grad" in wanted:
+            values.require_grad()
+            self.derivatives.add("grad")
+        if "dual" in wanted or (wanted and session.pairs_duals):
+            values.require_dual()
+            self.derivatives.add("dual")
 
     def enlist(self, is_writable: bool = True) -> None:
         number = next(_numbers)
@@ -135,16 +145,11 @@ class Allocation:
                 f"{self.dtype} is not supported with needs_grad=True or needs_dual=True; "
                 "only floats, and ndarrays of a format's codes, have derivatives"
             )
-        self.derivatives.update(derivatives)
-        values = self.arrays.get(VALUES)
-        if not values or not self.session or not self.derivatives:
+        wanted, values = self.derivatives.union(derivatives), self.arrays.get(VALUES)
+        if not values or not self.session or not wanted:
+            self.derivatives = wanted
             return
-        if "grad" in self.derivatives:
-            values.require_grad()
-        if self.session.pairs_duals:
-            self.derivatives.add("dual")
-        if "dual" in self.derivatives:
-            values.require_dual()
+        self._attach(values, self.session, wanted)
         for part, view in list(self.arrays.items()):
             if part.component is not None and not part.path:
                 view.update_view(values)

@@ -53,6 +53,7 @@ static void post(void *user, aj_message_kind kind, const char *text) {
     Context *context = user;
     size_t size = strlen(text) + 1;
     Letter *letter = malloc(sizeof(Letter) + size);
+    context->has_lost_letter |= !letter;
     if (!letter)
         return;
     *letter = (Letter){.kind = kind};
@@ -121,11 +122,15 @@ static bool lock_within(Context *context, long long microseconds) {
 
 static bool lock(Context *context) { return lock_within(context, -1); }
 
+static bool is_to_destroy(const Context *context, const Remains *remains) {
+    return context->handle || (remains->survives && !context->loss);
+}
+
 static void unlock(Context *context) {
     while (context->depth == 1 && context->remains) {
         Remains *remains = context->remains;
         context->remains = remains->next;
-        if (context->handle || (remains->survives && !context->loss))
+        if (is_to_destroy(context, remains))
             remains->destroy(remains->handle);
         free(remains);
     }
@@ -170,12 +175,17 @@ static bool tell_watcher(const Context *context) {
 
 bool context_leave(Context *context) {
     Letter *letters = context->letters;
+    bool is_complete = !context->has_lost_letter;
     context->letters = NULL;
+    context->has_lost_letter = false;
     bool has_news = recount_recordings(context);
     unlock(context);
     release_lenders();
     bool is_told = !has_news || tell_watcher(context);
-    return (!letters || deliver(context, letters)) && is_told;
+    bool is_delivered = !letters || deliver(context, letters);
+    if (!is_complete && !PyErr_Occurred())
+        PyErr_NoMemory();
+    return is_complete && is_delivered && is_told;
 }
 
 PyObject *context_finish(Context *context, aj_status status) {
@@ -184,17 +194,22 @@ PyObject *context_finish(Context *context, aj_status status) {
     return context_leave(context) && status == AJ_OK ? Py_NewRef(Py_None) : NULL;
 }
 
-// Without memory for the queue, the object lasts until the context is closed.
+// Without memory for the queue, the object lasts until the context is closed, or a survivor for
+// good.
 static void discard(Context *context, Remains given) {
-    Remains *remains = context->handle || given.survives ? malloc(sizeof(Remains)) : NULL;
-    if (!remains)
+    if (!is_to_destroy(context, &given))
         return;
-    *remains = given;
-    context->remains = remains;
-    if (!is_free(context) || !lock(context))
+    if (is_free(context) && lock(context)) {
+        given.destroy(given.handle);
+        unlock(context);
+        release_lenders();
         return;
-    unlock(context);
-    release_lenders();
+    }
+    Remains *remains = malloc(sizeof(Remains));
+    if (remains) {
+        *remains = given;
+        context->remains = remains;
+    }
 }
 
 void context_discard(Context *context, void (*destroy)(void *), void *handle) {

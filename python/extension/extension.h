@@ -47,6 +47,7 @@ typedef struct Context {
 
     PyObject *receiver; // of messages
     Letter *letters, *last_letter;
+    bool has_lost_letter; // for want of memory
     Remains *remains;
 
     PyThread_type_lock lock;
