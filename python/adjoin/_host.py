@@ -127,6 +127,10 @@ def _text(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\\0")
 
 
+def _is_plain_key(key: Any) -> bool:
+    return type(key) in (int, float, bool) or (type(key) is str and _text(key) == key)
+
+
 def _integer(number: int, handle: Any) -> Value:
     low = (number + 2**63) % 2**64 - 2**63
     return Value(INTEGER, handle, None, low, carry=(number - low) >> 64)
@@ -200,7 +204,7 @@ class Host:
             return _integer(int(subject), handle)
         if isinstance(subject, (float, np.floating)):
             return Value(FLOAT, handle, real=float(subject))
-        if isinstance(subject, str):
+        if isinstance(subject, str) and _text(subject) == subject:  # Any other stays with Python.
             return Value(STRING, handle, _text(subject))
         self._kept.append(subject)
         described = self._describe_object(subject, depth + 1) if depth < DEEPEST else None
@@ -247,7 +251,7 @@ class Host:
         if not isinstance(subject, dict):
             kind = TUPLE if isinstance(subject, tuple) else LIST
             return Value(kind, items=tuple(self._item(item, depth) for item in subject))
-        if not all(type(key) in (str, int, float, bool) for key in subject):
+        if not all(map(_is_plain_key, subject)):
             return None
         return _dict(
             (self.describe(key, depth), self._item(subject[key], depth)) for key in subject

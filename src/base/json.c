@@ -52,8 +52,8 @@ void json_null(Json *json, const char *key) {
     text_add(json->text, "null");
 }
 
-void json_string(Json *json, const char *key, const char *string) {
-    Text valid = {.arena = json->text->arena};
+void json_quote(Text *text, const char *string) {
+    Text valid = {.arena = text->arena};
     while (*string) {
         size_t length = utf8_length(string);
         if (length)
@@ -62,6 +62,10 @@ void json_string(Json *json, const char *key, const char *string) {
             text_add(&valid, "\xef\xbf\xbd");
         string += MAX(length, 1);
     }
+    text_quote(text, text_string(&valid));
+}
+
+void json_string(Json *json, const char *key, const char *string) {
     start_member(json, key);
-    text_quote(json->text, text_string(&valid));
+    json_quote(json->text, string);
 }

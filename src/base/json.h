@@ -30,3 +30,6 @@ void json_null(Json *json, const char *key);
 
 // A byte that is not part of a character of UTF-8 becomes U+FFFD.
 void json_string(Json *json, const char *key, const char *string);
+
+// The same for JSON that is laid out by hand.
+void json_quote(Text *text, const char *string);

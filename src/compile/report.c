@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "compile/tactics.h"
 
 // Equal notes on one line, counted.
@@ -170,7 +171,7 @@ void write_report(Text *text, const Report *report) {
 static void write_member(Text *text, const char *name, const char *string) {
     text_format(text, "\"%s\": ", name);
     if (string)
-        text_quote(text, string);
+        json_quote(text, string);
     else
         text_add(text, "null");
 }
@@ -267,7 +268,7 @@ void write_json_report(Text *text, const Report *report) {
     text_add(text, "},\n  \"compile_ms\": {");
     for (uint32_t i = 0; i < report->notes->times.count; i++) {
         text_add(text, i ? ", " : "");
-        text_quote(text, report->notes->times.items[i].stage);
+        json_quote(text, report->notes->times.items[i].stage);
         text_format(text, ": %.3f", 1e3 * report->notes->times.items[i].seconds);
     }
     text_add(text, "}\n}\n");

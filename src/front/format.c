@@ -65,6 +65,10 @@ static const char *quoted(Stager *stager, const char *string) {
     const char *quote = strchr(string, '\'') && !strchr(string, '"') ? "\"" : "'";
     text_add(&text, quote);
     for (const char *c = string; *c; c++) {
+        if (((unsigned char)*c < ' ' || *c == 0x7f) && !strchr("\n\r\t", *c)) {
+            text_format(&text, "\\x%02x", *c);
+            continue;
+        }
         if (*c == *quote || strchr("\\\n\r\t", *c))
             text_add(&text, "\\");
         text_append(&text, *c == '\n' ? "n" : *c == '\r' ? "r" : *c == '\t' ? "t" : c, 1);
@@ -73,13 +77,20 @@ static const char *quoted(Stager *stager, const char *string) {
     return text_string(&text);
 }
 
+static const char *first_characters(Arena *arena, const char *string, int count) {
+    size_t length = 0;
+    while (string[length] && ((string[length] & 0xC0) == 0x80 || count-- > 0))
+        length++;
+    return arena_string(arena, string, length);
+}
+
 static void write_string(Stager *stager, Text *text, const Object *string,
                          const char *specification, bool as_repr) {
     spend_steps(stager, (Integer)strlen(string->text) / 8);
     const char *body = as_repr ? quoted(stager, string->text) : string->text;
     Format format = checked_format(stager, specification, string);
     if (format.precision >= 0)
-        body = arena_format(stager->arena, "%.*s", format.precision, body);
+        body = first_characters(stager->arena, body, format.precision);
     format_padded(text, format, "", body);
 }
 

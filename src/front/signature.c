@@ -3,6 +3,8 @@
 // Structs and tuples are flattened, depth first. The two halves of this file walk the annotations
 // in the same order, one to list the parameters and one to take their bindings.
 
+#include <string.h>
+
 #include "front/stager.h"
 
 static const DataType *parameter_type(Stager *stager, const Definition *kernel, uint32_t position) {
@@ -115,6 +117,13 @@ void finish_list(Stager *stager, Signature *signature) {
     if (stager->frame->return_type && stager->frame->return_type->kind != KIND_NONE)
         list_results(stager, signature, "return", stager->frame->return_type);
     signature->passed = signature->parameters.count;
+    // Arguments are matched by name, and a struct's member may have a dot in its own.
+    Map names = {0};
+    for (uint32_t i = 0; i < signature->passed; i++) {
+        const char *name = signature->parameters.items[i].description.name;
+        if (map_insert(stager->arena, &names, name, strlen(name))->number++)
+            reject(stager, "two parameters or members are both called '%s'; rename one", name);
+    }
 }
 
 // Annotations are resolved before the kernel's frame exists, and so need one to be blamed on.

@@ -69,7 +69,7 @@ static void skip_lines(Parser *parser) {
 
 static Name peek_word(Parser *parser) {
     peek(parser);
-    return (Name){parser->at, strcspn(parser->at, " \t\r\n,:;=()[]{}\"#")};
+    return (Name){parser->at, strcspn(parser->at, WORD_ENDS)};
 }
 
 static Name take_word(Parser *parser) {
@@ -129,7 +129,11 @@ static const char *parse_string(Parser *parser) {
 static Name parse_new_name(Parser *parser, char sigil) {
     if (peek(parser) != sigil)
         expected(parser, arena_format(parser->arena, "a name that starts with '%c'", sigil));
-    return take_word(parser);
+    if (parser->at[1] != '"')
+        return take_word(parser);
+    parser->at++;
+    const char *name = arena_format(parser->arena, "%c%s", sigil, parse_string(parser));
+    return (Name){name, strlen(name)};
 }
 
 static void bind(Parser *parser, Name name, uint32_t meaning) {
@@ -137,10 +141,11 @@ static void bind(Parser *parser, Name name, uint32_t meaning) {
 }
 
 static uint32_t parse_known_name(Parser *parser, char sigil) {
+    const char *start = peek_word(parser).text;
     Name name = parse_new_name(parser, sigil);
     const Word *meaning = map_find(&parser->names, name.text, name.length);
     if (!meaning) {
-        parser->at = name.text;
+        parser->at = start;
         expected(parser, "a name that is defined");
     }
     return (uint32_t)meaning->number;

@@ -5,22 +5,54 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/map.h"
 #include "ir/text.h"
 
 const char *const message_kind_names[] = {"print", "fault", "warning"};
 
+// Of a kernel's arrays and scalars, with their sigils.
+typedef struct Names {
+    const char **arrays, **scalars;
+} Names;
+
 typedef struct Printer {
     Text *text;
     const Function *function;
+    Names names;
     uint32_t *numbers;
     Value marked;
     const char *mark;
 } Printer;
 
-static void print_array(Text *text, const Kernel *kernel, uint32_t index) {
+// A host may give any name, even one that is taken.
+static const char *spell_name(Arena *arena, Map *taken, const char *sigil, const char *given) {
+    const char *name = arena_format(arena, "%s%s", sigil, given);
+    for (uint64_t earlier; (earlier = map_insert(arena, taken, name, strlen(name))->number++);)
+        name = arena_format(arena, "%s'%" PRIu64, name, earlier);
+    if (!strpbrk(name, WORD_ENDS))
+        return name;
+    Text text = {.arena = arena};
+    text_add(&text, sigil);
+    text_quote(&text, name + 1);
+    return text.data;
+}
+
+static Names spell_names(Arena *arena, const Kernel *kernel) {
+    Names names = {NEW_ARRAY(arena, const char *, kernel->arrays.count),
+                   NEW_ARRAY(arena, const char *, kernel->scalars.count)};
+    Map taken = {0};
+    for (uint32_t i = 0; i < kernel->arrays.count; i++)
+        names.arrays[i] = spell_name(arena, &taken, "@", kernel->arrays.items[i].name);
+    for (uint32_t i = 0; i < kernel->scalars.count; i++)
+        names.scalars[i] = spell_name(arena, &taken, "$", kernel->scalars.items[i].name);
+    return names;
+}
+
+static void print_array(Text *text, const Kernel *kernel, Names names, uint32_t index) {
     const Array *array = &kernel->arrays.items[index];
-    text_format(text, "array @%s %s[", array->name, type_name(array->type));
+    text_format(text, "array %s %s[", names.arrays[index], type_name(array->type));
     for (uint32_t axis = 0; axis < array->rank; axis++) {
         text_add(text, axis ? ", " : "");
         if (array->extents[axis] == AJ_ANY)
@@ -34,10 +66,10 @@ static void print_array(Text *text, const Kernel *kernel, uint32_t index) {
     if (array->format && array->wraps)
         text_format(text, " wraps %s", type_name(array->wraps));
     if (array->role == ARRAY_GRADIENT || array->role == ARRAY_TANGENT)
-        text_format(text, " %s @%s", array->role == ARRAY_GRADIENT ? "gradient" : "tangent",
-                    kernel->arrays.items[array->source].name);
+        text_format(text, " %s %s", array->role == ARRAY_GRADIENT ? "gradient" : "tangent",
+                    names.arrays[array->source]);
     if (array->group != index)
-        text_format(text, " overlaps @%s", kernel->arrays.items[array->group].name);
+        text_format(text, " overlaps %s", names.arrays[array->group]);
     text_add(text, "\n");
 }
 
@@ -58,10 +90,11 @@ static void print_message(Text *text, const Message *message) {
 }
 
 void print_declarations(Text *text, const Kernel *kernel) {
+    Names names = spell_names(text->arena, kernel);
     for (uint32_t i = 0; i < kernel->arrays.count; i++)
-        print_array(text, kernel, i);
+        print_array(text, kernel, names, i);
     for (uint32_t i = 0; i < kernel->scalars.count; i++)
-        text_format(text, "scalar $%s %s\n", kernel->scalars.items[i].name,
+        text_format(text, "scalar %s %s\n", names.scalars[i],
                     type_name(kernel->scalars.items[i].type));
     for (uint32_t i = 0; i < kernel->messages.count; i++)
         print_message(text, &kernel->messages.items[i]);
@@ -102,9 +135,7 @@ static void print_value(Printer *printer, Value value) {
     }
     if (leaf->op == OP_SCALAR || leaf->op == OP_ARRAY) {
         bool is_scalar = leaf->op == OP_SCALAR;
-        const char *name = is_scalar ? kernel->scalars.items[leaf->index].name
-                                     : kernel->arrays.items[leaf->index].name;
-        text_format(text, "%s%s", is_scalar ? "$" : "@", name);
+        text_add(text, (is_scalar ? printer->names.scalars : printer->names.arrays)[leaf->index]);
         if (leaf->type == (is_scalar ? kernel->scalars.items[leaf->index].type
                                      : kernel->arrays.items[leaf->index].type))
             return;
@@ -113,7 +144,7 @@ static void print_value(Printer *printer, Value value) {
     } else {
         text_add(text, op_table[leaf->op].name);
         if (leaf->op == OP_EXTENT || leaf->op == OP_STRIDE)
-            text_format(text, "(@%s, %u)", kernel->arrays.items[leaf->index].name, leaf->axis);
+            text_format(text, "(%s, %u)", printer->names.arrays[leaf->index], leaf->axis);
     }
     text_format(text, ":%s", type_name(leaf->type));
 }
@@ -199,7 +230,8 @@ void print_marked_function(Text *text, const Function *function, Value marked, c
     for (Value value = 1; value < function->values.count; value++)
         if (!ir_is_leaf(function, value) && ir_type(function, value))
             numbers[value] = ++count;
-    Printer printer = {text, function, numbers, marked, mark};
+    Printer printer = {text,    function, spell_names(text->arena, function->kernel),
+                       numbers, marked,   mark};
     text_add(text, "function");
     print_region(&printer, &function->body, 0);
     text_add(text, "\n");

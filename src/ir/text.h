@@ -24,11 +24,13 @@
 // `forever:i32`, `worker:i64` and `lane:i64`. An array may be followed by `strided`, `large`,
 // `format r8_unorm`, `gradient @NAME` or `tangent @NAME` (it is that array's), and `overlaps
 // @NAME`. A message is declared as `message print "x = " f32 "\n"`. Value names are any word, and
-// `;` starts a comment.
+// `;` starts a comment. An array or a scalar whose name is no word has it in quotes: `@"a b"`.
 
 #pragma once
 
 #include "ir/kernel.h"
+
+#define WORD_ENDS " \t\r\n,:;=()[]{}\"#"
 
 void print_declarations(Text *text, const Kernel *kernel);
 void print_function(Text *text, const Function *function);

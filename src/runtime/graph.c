@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "runtime/graph_log.h"
 
 static aj_status misuse(aj_context *context, const char *text) {
@@ -115,11 +116,11 @@ static void describe_node(Text *text, const aj_graph *graph, const Node *node) {
                 commands - launches + (node->kind == NODE_WRITE));
     const Location *location = node->call ? node->step->task->location : NULL;
     if (node->call)
-        text_quote(text, node->call->variant->kernel->name);
+        json_quote(text, node->call->variant->kernel->name);
     text_format(text, "%s, \"line\": %u, \"reason\": ", node->call ? "" : "null",
                 location ? location_line(location) : 0);
     if (node->reason)
-        text_quote(text, node->reason);
+        json_quote(text, node->reason);
     text_add(text, node->reason ? "}" : "null}");
 }
 
