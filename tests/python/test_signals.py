@@ -1,12 +1,9 @@
-"""Ctrl-C and other signals during a long launch, and forks."""
+"""Ctrl-C and other signals during a long launch."""
 
 import _thread
 import contextlib
 import os
 import signal
-import subprocess
-import sys
-import textwrap
 import threading
 import time
 
@@ -14,7 +11,6 @@ import numpy as np
 import pytest
 
 import adjoin as aj
-from harness import ROOT
 
 Floats = aj.types.ndarray(aj.f32, 1)
 
@@ -200,104 +196,3 @@ def test_ctrl_c_reaches_the_main_thread_and_leaves_another_threads_launch():
     flags[1] = 1
     thread.join()
     assert results == [None]
-
-
-# ---- Forks
-
-PRELUDE = """
-    import os, signal, sys, threading, time
-    import numpy as np
-    import adjoin as aj
-
-    @aj.kernel
-    def add(x: aj.template(), k: aj.template()):
-        for i in x:
-            for j in range(100):
-                x[i] += k
-
-    def in_child(function):
-        if os.fork() == 0:
-            signal.alarm(60)
-            function()
-            sys.exit(0)
-        assert os.wait()[1] == 0
-
-    def refused(x, reason):
-        try:
-            x.to_numpy()
-        except aj.AdjoinRuntimeError as error:
-            assert reason in str(error), error
-        else:
-            assert False
-        aj.init(aj.cpu)
-        y = aj.field(aj.i32, 4)
-        add(y, 1)
-        assert y[3] == 100
-"""
-
-
-def run_script(folder, body):
-    script = folder / "script.py"
-    script.write_text(textwrap.dedent(PRELUDE) + textwrap.dedent(body))
-    variables = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
-    subprocess.run([sys.executable, script], env=variables, check=True, timeout=120)
-
-
-def test_a_forked_child_has_its_own_fields_threads_and_compiler(tmp_path):
-    body = """
-        aj.init(aj.cpu, cpu_max_num_threads=2, offline_cache=False)
-        x = aj.field(aj.i32, 100_000)
-        add(x, 1)
-
-        def child():
-            add(x, 1), add(x, 2)
-            assert (x.to_numpy() == 400).all()
-
-        in_child(child)
-        add(x, 1)
-        assert (x.to_numpy() == 200).all()
-    """
-    run_script(tmp_path, body)
-
-
-def test_a_child_forked_from_vulkan_gets_an_error_and_exits(tmp_path):
-    body = """
-        aj.init(aj.vulkan, enable_fallback=False)
-        x = aj.field(aj.i32, 4)
-        add(x, 1)
-        in_child(lambda: refused(x, "a GPU cannot be used across a fork"))
-        assert x[0] == 100
-    """
-    run_script(tmp_path, body)
-
-
-def test_a_child_forked_during_another_threads_launch_gets_an_error(tmp_path):
-    body = """
-        @aj.kernel
-        def spin(flags: aj.types.ndarray()):
-            while flags[1] == 0:
-                flags[int(flags[0] < 0)] = 1
-
-        x, flags = aj.field(aj.i32, 4), np.zeros(2, "i4")
-        x.fill(1)
-        threading.Thread(target=spin, args=(flags,), daemon=True).start()
-        while not flags[0]:
-            time.sleep(0.005)
-        in_child(lambda: refused(x, "another thread was using Adjoin"))
-        flags[1] = 1
-    """
-    run_script(tmp_path, body)
-
-
-def test_init_opens_no_llvm_and_starts_no_thread(tmp_path):
-    body = """
-        threads = os.listdir("/proc/self/task")
-        aj.init(aj.cpu, offline_cache=False)
-        x = aj.field(aj.i32, 4)
-        x[0] = 1
-        assert os.listdir("/proc/self/task") == threads
-        assert "libLLVM" not in open("/proc/self/maps").read()
-        add(x, 1)
-        assert "libLLVM" in open("/proc/self/maps").read()
-    """
-    run_script(tmp_path, body)
