@@ -220,15 +220,17 @@ def time_cpu() -> None:
     aj.init(aj.cpu, cpu_max_num_threads=threads, require_tactic="simd")
     clock = time.process_time if threads == 1 else time.perf_counter
     n, tile = 2048, (256, 256, 128)
-    a, b, c = np.random.default_rng(0).standard_normal((3, n, n), np.float32)
+    a, b = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
     kernel = kernels.tiled(*tile, 1, factors=aj.types.NDArray[aj.f32, 2])
     pairs = {"aj.matmul": (a, b), "aj.matmul of a.T": (a.T, b), "aj.matmul of b.T": (a, b.T)}
+    pairs["aj.matmul by one column"] = (a, b[:, :1].copy())
+    pairs["aj.matmul of one row"] = (a[:1], b)
     cases = {f"tiles of {tile}": (kernel, a, b)}
     cases |= {name: (aj.matmul, *pair) for name, pair in pairs.items()}
     blas = np.show_config("dicts")["Build Dependencies"]["blas"]
     print(f"{n} x {n} x {n} in f32 on {threads} threads, beside {blas['name']} {blas['version']}")
     for name, (multiply, x, y) in cases.items():
-        c.fill(np.nan)
+        c = np.full((len(x), y.shape[1]), np.nan, np.float32)
         multiply(x, y, c)
         if not np.allclose(c, x.astype(np.float64) @ y, rtol=0, atol=1e-4 * n**0.5):
             sys.exit(f"{name} gave a wrong result")
@@ -236,7 +238,7 @@ def time_cpu() -> None:
             "ours": partial(multiply, x, y, c),
             "theirs": partial(np.matmul, x, y, c),
         }
-        speeds = race((n, n, n), launches, aj.sync, 0, IDLE_SPIN_SECONDS, clock)
+        speeds = race((len(x), y.shape[1], n), launches, aj.sync, 2e8, IDLE_SPIN_SECONDS, clock)
         target = 0.85 if x is a and y is b else None
         print_ratio(f"{name}, in GFLOP/s", 1e3 * speeds["ours"], 1e3 * speeds["theirs"], target)
 

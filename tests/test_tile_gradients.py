@@ -35,7 +35,7 @@ def test_a_shallow_products_gradient_keeps_the_widest_tactic():
 @pytest.mark.parametrize("instruction_set", ["sse", "avx2", "avx512"])
 @pytest.mark.parametrize(
     ("dtype", "tile", "transposed"),
-    [("f32", (8, 32, 3), ""), ("f16", (7, 69, 12), "a"), ("f64", (5, 1, 18), "b")],
+    [("f32", (8, 32, 3), ""), ("f16", (7, 69, 12), "a"), ("f64", (10, 1, 48), "b")],
 )
 def test_the_cpu_multiplies_any_columns_in_vectors(instruction_set, dtype, tile, transposed):
     env = {"ADJOIN_CPU": instruction_set}

@@ -56,6 +56,15 @@ def test_the_cpu_has_blocks_and_panels_left_over(instruction_set, dtype, flips):
     assert "gather" not in report
 
 
+@pytest.mark.parametrize(
+    ("depth", "flips", "path"),
+    [(32, False, "dots"), (30, False, "blocks.*not a multiple"), (32, True, "blocks.*transposed")],
+)
+def test_the_cpu_multiplies_by_a_column_along_the_depth(depth, flips, path):
+    kernel = check(product((12, 1, depth), (13, 1, 70), flips=(flips, False)), "cpu")
+    assert re.search(f"column {path}", kernel.explain_text())
+
+
 def test_the_cpu_clips_a_large_tile_at_every_edge():
     body = """
         for i, j in aj.tiles((4, 4), (1, 1)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _dlpack, _runtime, _tuning
 from ._errors import AdjoinRuntimeError, AdjoinRuntimeTypeError, AdjoinSyntaxError
-from ._matmul_tiles import SUMS, Tiling, candidates, kernel_for, menu_for
+from ._matmul_tiles import SUMS, THIN, Tiling, candidates, kernel_for, menu_for
 from ._ndarray import ScalarNdarray
 from ._parameters import ArrayMismatchError
 from ._scalar import BY_CODE, ScalarType, real_types, scalar_type
@@ -103,7 +103,7 @@ def _trials(
 def _choose_tiling(a: Operand, b: Operand, out: Operand) -> tuple[Tiling, str]:
     """A class of shapes has the same power of two above each size, and rows as well aligned."""
     session = _runtime.session()
-    menu = menu_for(session.device, a.dtype)
+    menu = menu_for(session.device, a.dtype, min(out.shape) <= THIN)
     sizes = (*out.shape, a.shape[1])
     if math.prod(size + -size % step for size, step in zip(sizes, menu.small)) < LEAST_TUNED:
         return menu.small, "small"

@@ -13,6 +13,7 @@ Array: Any = NdarrayType
 Static: Any = Template
 Sizes = tuple[int, int, int]  # M, N and K
 
+THIN = 8  # rows or columns
 SUMS = {f16: f32, bf16: f32, f32: f32, f64: f64, i8: i32}
 
 
@@ -44,6 +45,13 @@ _CPU = Menu(
     ),
 )
 _CPU_DOUBLES = _CPU._replace(tilings=((256, 128, 128, 1), (256, 256, 64, 1), (96, 128, 128, 1)))
+# A thin product takes about as long as reading its large factor, so its tiles have long lines.
+_CPU_THIN = Menu(
+    _CPU.small,
+    (1, 1, 8),
+    (2048, 2048, 2048),
+    ((64, 8, 1024, 1), (8, 2048, 8, 1), (1024, 8, 16, 1), (256, 256, 128, 1)),
+)
 # The first two are for wgmma, and the third for mma.
 _CUDA_UNITS = Menu(
     Tiling(64, 64, 32, 2),
@@ -69,7 +77,9 @@ _SCALAR = Menu(
 )
 
 
-def menu_for(device: str, dtype: ScalarType) -> Menu:
+def menu_for(device: str, dtype: ScalarType, is_thin: bool = False) -> Menu:
+    if device == "cpu" and is_thin:
+        return _CPU_THIN
     if device == "cpu":
         return _CPU_DOUBLES if dtype is f64 else _CPU
     units = {"cuda": _CUDA_UNITS, "vulkan": _VULKAN_UNITS}

@@ -214,6 +214,14 @@ Value read_factor(Distributor *distributor, const Product *product, const Factor
                   uint32_t side, const Value places[2]);
 Value multiply_and_add(Builder *builder, Value a, Value b, Value sum);
 
+// ---- dots.c
+
+// Where dots suit a `simd` product of one column, this gives it a passage and its right
+// arrangement.
+void plan_dots(Product *product, uint32_t lanes);
+void multiply_dots(Distributor *distributor, const Product *product, Value accumulator,
+                   const Factor factors[2]);
+
 // ---- slices.c
 
 void multiply_slices(Distributor *distributor, const ProductPlan *planned, Value accumulator,

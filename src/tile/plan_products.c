@@ -248,6 +248,11 @@ void note_products(const TilePlan *plan, Notes *notes) {
                           (Note){"declined", tactics[i]->name, product->declines[i], location});
         if (product)
             notes_add(notes, (Note){"matmul", product->product.tactic->name, NULL, location});
+        if (product && product->product.remark.topic) {
+            Note remark = product->product.remark;
+            remark.location = location;
+            notes_add(notes, remark);
+        }
         if (product && (product->factors[0]->is_sliced || product->factors[1]->is_sliced))
             notes_add(notes, (Note){"factors", "sliced", "they do not fit in shared memory whole",
                                     location});

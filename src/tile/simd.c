@@ -33,6 +33,8 @@ static const char *plan(Arena *arena, Product *product, const Target *target, ui
     Arrangement *right = &product->arrangements[1];
     *right = plain_arrangement(TILE_SHAPE(size.depth, size.columns), product->sum, COLUMNS, 0);
     right->panel = right->pitch = MIN(across, vectors_in_block(product, lanes)) * lanes;
+    if (size.columns == 1)
+        plan_dots(product, lanes);
     return NULL;
 }
 
@@ -174,6 +176,10 @@ static uint32_t panels_in_cache(const Product *product) {
 
 static void multiply(Distributor *distributor, const Product *product, Value accumulator,
                      const Factor factors[2]) {
+    if (product->passage.type) {
+        multiply_dots(distributor, product, accumulator, factors);
+        return;
+    }
     TileSize size = product->size;
     uint32_t lanes = distributor->plan->lanes, width = product->arrangements[1].panel;
     uint32_t stretch = greatest_divisor(size.depth, LONGEST_STRETCH);

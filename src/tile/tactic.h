@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "base/notes.h"
 #include "ir/target.h"
 #include "tile/layout.h"
 
@@ -22,9 +23,10 @@ typedef struct Product {
     const Tactic *tactic;
     TileLayout layout;
     Arrangement arrangements[2]; // of rows by depth, and of depth by columns
-    Arrangement passage;         // of a shelf for `fill` and `drain`, unless it is all zeros
+    Arrangement passage;         // of a shelf for the tactic's own use, unless it is all zeros
     uint32_t reserved_bytes;     // of common memory, which the driver takes once for the task
     uint32_t least_depth; // unless it is zero, `multiply` takes a slice of any multiple of this
+    Note remark;          // for the report, if it has a topic
 } Product;
 
 // A factor, from element `start` of a common array, as its arrangement has it.

@@ -77,6 +77,14 @@ def test_every_candidate_is_exact(device, dtype, monkeypatch):
         check_product(dtype, tiling.rows + 16, 48, tiling.depth + 16, number & 1, number & 2)
 
 
+@pytest.mark.parametrize("sizes", [(70, 1, 1030), (1, 2050, 20)])
+def test_a_thin_product_has_thin_tiles(sizes, monkeypatch):
+    monkeypatch.setattr(_matmul, "LEAST_TUNED", 0)
+    check_product(aj.f32, *sizes)
+    assert tactics() == ["simd"]
+    assert aj.matmul.report()["tuning"]["tile"][sizes.index(1)] == 1
+
+
 def test_flags_and_views_transpose_alike():
     a, b = integers(7, 20), integers(20, 33)
     columns_a, columns_b = np.asfortranarray(a), np.asfortranarray(b)
