@@ -63,9 +63,10 @@ static uint64_t reserve_scratch(Simd *simd, Value array, uint32_t copies) {
     uint64_t lines = size / SCRATCH_ALIGNMENT + (size % SCRATCH_ALIGNMENT != 0 || size == 0);
     Term base =
         element_address(writer, AJ_U8, SCRATCH, constant(writer, AJ_I64, 1, simd->scratch_used));
+    define_value(simd, array, base);
+    simd->slots[array].start = simd->scratch_used;
     simd->scratch_used += lines * SCRATCH_ALIGNMENT;
     simd->plan.needs.scratch_size = MAX(simd->plan.needs.scratch_size, simd->scratch_used);
-    define_value(simd, array, base);
     return lines;
 }
 

@@ -11,9 +11,13 @@ void define_value(Simd *simd, Value value, Term term) {
 
 Term scalar_of(Simd *simd, Value value) {
     Slot *slot = &simd->slots[value];
-    if (slot->part == simd->part || !slot->scalar.name ||
-        ir_op(simd->function, value) == OP_CONSTANT)
+    Op op = ir_op(simd->function, value);
+    if (slot->part == simd->part || !slot->scalar.name || op == OP_CONSTANT)
         return slot->scalar;
+    // Of a parked address, LLVM could not tell that it is the same from one use to the next.
+    if (op == OP_LOCAL || op == OP_COMMON)
+        return element_address(&simd->writer, AJ_U8, SCRATCH,
+                               constant(&simd->writer, AJ_I64, 1, slot->start));
     return unpark(simd, slot);
 }
 
