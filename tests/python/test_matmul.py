@@ -71,7 +71,8 @@ def test_every_candidate_is_exact(device, dtype, monkeypatch):
     aj.init(getattr(aj, device), enable_fallback=False)
     menu = _matmul_tiles.menu_for(device, dtype)
     thinnest = _matmul_tiles.candidates(menu, (1, 1, 1))[0]
-    for number, each in enumerate([menu.small, thinnest, *menu.tilings]):
+    tilings = dict.fromkeys(menu.tilings + _matmul_tiles.menu_for(device, dtype, True).tilings)
+    for number, each in enumerate([menu.small, thinnest, *tilings]):
         tiling = _matmul_tiles.Tiling(*each)
         monkeypatch.setattr(_matmul, "_choose_tiling", lambda *_, tiling=tiling: (tiling, ""))
         check_product(dtype, tiling.rows + 16, 48, tiling.depth + 16, number & 1, number & 2)
