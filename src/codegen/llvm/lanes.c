@@ -1,6 +1,7 @@
 #include "codegen/llvm/lanes.h"
 
 void define_value(Simd *simd, Value value, Term term) {
+    pace_definitions(simd);
     Slot *slot = &simd->slots[value];
     *slot = (Slot){.gap = leave_gap(&simd->writer), .part = simd->part};
     if (term.lanes == 1)

@@ -48,6 +48,8 @@ typedef struct Simd {
     const char *name;     // of the task's own function
     VECTOR(Writer) parts; // they stay open until the task ends
     uint32_t part;        // the one being written, counting from one; or zero
+    bool part_fits;       // it needs no parts of its own for its size
+    uint32_t parts_begun, defined;
     uint64_t parking_size;
 } Simd;
 
@@ -96,6 +98,9 @@ void write_instructions(Simd *simd, Values values);
 
 // `start` is a gap before all else in the task's own function.
 void finish_parts(Simd *simd, Text *start);
+
+// Comes before each value is defined.
+void pace_definitions(Simd *simd);
 
 Cell reserve_cell(Simd *simd, Term like);
 Variable open_cell(Simd *simd, Cell cell);

@@ -12,6 +12,10 @@
 // In values of our IR. A smaller run than the least is not worth a call.
 enum { LEAST_PART = 32, MOST_PART = 1024 };
 
+// To allocate registers takes time with the square of the depth of control flow, and to schedule a
+// block with the square, or more, of the loads and stores between its fences.
+enum { DEEPEST_PART = 8, VALUES_BETWEEN_FENCES = 32 };
+
 // ---- Parking
 
 Cell reserve_cell(Simd *simd, Term like) {
@@ -41,6 +45,12 @@ Term unpark(Simd *simd, Slot *slot) {
     return read_variable(writer, open_cell(simd, slot->cell));
 }
 
+// This kind of fence is no instruction: it only binds the compiler.
+void pace_definitions(Simd *simd) {
+    if (simd->plan.has_parts && ++simd->defined % VALUES_BETWEEN_FENCES == 0)
+        emit(&simd->writer, "fence syncscope(\"singlethread\") acq_rel");
+}
+
 // ---- Parts
 
 static void write_each(Simd *simd, const Value *values, uint32_t count) {
@@ -49,11 +59,14 @@ static void write_each(Simd *simd, const Value *values, uint32_t count) {
 }
 
 // A part's parameters have the names of its arguments, so the terms in `simd` hold inside it too.
-static void write_part(Simd *simd, const Value *values, uint32_t count) {
+static void write_part(Simd *simd, const Value *values, uint32_t count, uint32_t size) {
     Writer outer = simd->writer;
+    uint32_t outer_part = simd->part;
+    bool outer_fits = simd->part_fits;
     Term shared[] = {PARKING, SCRATCH, simd->alone, simd->streaming, simd->mask};
     const char *list = list_terms(&outer, shared + 1, COUNT_OF(shared) - 1 - !simd->mask.name);
-    simd->part = simd->parts.count + 1;
+    simd->part = ++simd->parts_begun;
+    simd->part_fits = size <= MOST_PART;
     emit(&outer, "call fastcc void @$s.part$u($v, $s)", simd->name, simd->part, PARKING, list);
     simd->writer =
         begin_function(outer.module, "internal fastcc void @$s.part$u(ptr noalias $n, $s)",
@@ -65,26 +78,39 @@ static void write_part(Simd *simd, const Value *values, uint32_t count) {
     outer.names = simd->writer.names;
     PUSH(outer.arena, &simd->parts, simd->writer);
     simd->writer = outer;
-    simd->part = 0;
+    simd->part = outer_part;
+    simd->part_fits = outer_fits;
 }
 
 static uint32_t size_of(const Function *function, Value value) {
     return op_region_count(ir_op(function, value)) ? ir_end_of(function, value) - value : 1;
 }
 
+static bool is_too_deep(const Function *function, Value value) {
+    uint32_t depth = 0;
+    for (const Region *region = ir_at(function, value)->region; region->owner;
+         region = region->parent)
+        depth++;
+    return depth && depth % DEEPEST_PART == 0 && op_region_count(ir_op(function, value));
+}
+
 void write_instructions(Simd *simd, Values values) {
-    if (!simd->plan.has_parts || simd->part) {
+    const Function *function = simd->function;
+    if (!simd->plan.has_parts) {
         write_each(simd, values.items, values.count);
         return;
     }
     for (uint32_t first = 0, end = 0; first < values.count; first = end) {
-        uint32_t size = size_of(simd->function, values.items[end++]);
-        while (end < values.count && size + size_of(simd->function, values.items[end]) <= MOST_PART)
-            size += size_of(simd->function, values.items[end++]);
-        if (size < LEAST_PART || size > MOST_PART)
-            write_each(simd, values.items + first, end - first);
+        bool is_deep = is_too_deep(function, values.items[end]);
+        uint32_t size = size_of(function, values.items[end++]);
+        while (end < values.count && size + size_of(function, values.items[end]) <= MOST_PART) {
+            is_deep = is_deep || is_too_deep(function, values.items[end]);
+            size += size_of(function, values.items[end++]);
+        }
+        if (size >= LEAST_PART && (is_deep || (!simd->part_fits && size <= MOST_PART)))
+            write_part(simd, values.items + first, end - first, size);
         else
-            write_part(simd, values.items + first, end - first);
+            write_each(simd, values.items + first, end - first);
     }
 }
 
