@@ -59,6 +59,26 @@ def tasks(n: int) -> str:
     return kernel(f"for i in y: y[i] += x[i] * x[i] * {k}.5" for k in range(n))
 
 
+def stages(n: int) -> str:
+    """Tasks, each of which takes a sum from the one before."""
+    lines = (
+        [f"s{k + 1} = 0.0", f"for i in y: s{k + 1} += x[i] * s{k}", f"y[{k}] = s{k + 1}"]
+        for k in range(n)
+    )
+    return kernel(["s0 = x[0]", *(line for stage in lines for line in stage)])
+
+
+def indices(n: int) -> str:
+    """One chain of integer arithmetic, which the analyses of memory follow."""
+    return in_loop(["j = i", *(f"j = (j * 3 + {k}) % m" for k in range(n)), "a *= x[j]"])
+
+
+def loop_body(n: int) -> str:
+    """What a loop's gradient saves and recomputes is chosen for all of it at once."""
+    lines = (f"    a = a * b + x[i + {k}] * x[j + {k}]" for k in range(n))
+    return in_loop(["for j in range(m):", *lines])
+
+
 def variables(n: int) -> str:
     """All are alive at once, and a loop carries them."""
     lines = [f"v{k} = b + {k}" for k in range(n)]
@@ -92,6 +112,9 @@ SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
         (ifs, 100),
         (loops, 50),
         (tasks, 50),
+        (stages, 20),
+        (indices, 500),
+        (loop_body, 100),
         (variables, 100),
         (arrays, 100),
         (accesses, 100),

@@ -13,6 +13,8 @@ typedef struct Slicer {
     // Of the function in hand: first the task's shape, then its body.
     const Function *function;
     uint32_t *known; // one more than each value's bound
+    Values pending;  // whose bounds are wanted, each for the one before
+    bool *is_owned;  // for each group, once its writes are known to be
     const Values *writes;
     const Variation *variation;
     Dependence dependence;
@@ -53,20 +55,31 @@ static bool loads_entry_value(Slicer *slicer, Value load) {
             return false;
     Values writes = slicer->writes[ir_memory_group(function, access.memory)];
     for (uint32_t i = 0; i < writes.count; i++)
-        if (function->body.arguments.count ||
+        if (function->body.arguments.count || i == MOST_COMPARED ||
             may_follow(&slicer->dependence, writes.items[i], load))
             return false;
     return !slicer->trust || slicer->trust->allows(slicer->trust->data, function, load);
 }
 
-static uint32_t bound_of(Slicer *slicer, Value value);
+// What a derivation gives if it must wait for another bound, which it has added to `pending`.
+#define NOT_YET UINT32_MAX
+
+static uint32_t known_bound(Slicer *slicer, Value value) {
+    if (slicer->known[value])
+        return slicer->known[value] - 1;
+    PUSH(slicer->function->arena, &slicer->pending, value);
+    return NOT_YET;
+}
 
 static uint32_t with_operands(Slicer *slicer, Bound bound, Values operands) {
     for (uint32_t i = 0; i < operands.count; i++)
         if (!type_in(ir_type(slicer->function, operands.items[i]), LOGICAL))
             return anything(slicer, bound.type);
-    for (uint32_t i = 0; i < operands.count; i++)
-        bound.operands[bound.operand_count++] = bound_of(slicer, operands.items[i]);
+    for (uint32_t i = 0; i < operands.count; i++) {
+        bound.operands[bound.operand_count++] = known_bound(slicer, operands.items[i]);
+        if (bound.operands[i] == NOT_YET)
+            return NOT_YET;
+    }
     return add_bound(slicer, bound);
 }
 
@@ -98,7 +111,7 @@ static uint32_t derive_bound(Slicer *slicer, Value value) {
                                     arms[1].yields.items[instruction->index]));
     }
     if (op == OP_AHEAD)
-        return bound_of(slicer, instruction->operands.items[0]);
+        return known_bound(slicer, instruction->operands.items[0]);
     if (op == OP_SPAN) {
         bound.index = tile_count(tile_size_of(instruction));
         bound.axis = instruction->tile.rows > 1 ? ROWS : COLUMNS;
@@ -114,9 +127,13 @@ static uint32_t derive_bound(Slicer *slicer, Value value) {
                : anything(slicer, bound.type);
 }
 
+// A chain of operands is as long as the kernel, so this does not recurse.
 static uint32_t bound_of(Slicer *slicer, Value value) {
-    if (!slicer->known[value])
-        slicer->known[value] = 1 + derive_bound(slicer, value);
+    for (known_bound(slicer, value); slicer->pending.count;) {
+        uint32_t bound = derive_bound(slicer, LAST(slicer->pending));
+        if (bound != NOT_YET)
+            slicer->known[slicer->pending.items[--slicer->pending.count]] = 1 + bound;
+    }
     return slicer->known[value] - 1;
 }
 
@@ -217,6 +234,7 @@ static void slice_region(Slicer *slicer, const Region *region, Scope scope) {
 static void take_up(Slicer *slicer, const Function *function) {
     slicer->function = function;
     slicer->known = NEW_ARRAY(function->arena, uint32_t, function->values.count);
+    slicer->is_owned = NEW_ARRAY(function->arena, bool, function->values.count);
     slicer->writes = find_accesses(function, WRITES);
     slicer->variation = find_variation(function);
     slicer->dependence = dependence_create(function);
@@ -235,12 +253,15 @@ static Repeatability repeatability_of(Slicer *slicer, Value value, const uint32_
         return DOES_NOT_REPEAT;
     if (op == OP_LOAD || !function->body.arguments.count)
         return REPEATS_EXACTLY;
-    if (op == OP_STORE)
-        return array->gradient != NO_ARRAY || !slicer->variation[access.value] ||
-                       is_owned(&slicer->dependence, slicer->variation,
-                                slicer->writes[ir_memory_group(function, access.memory)])
-                   ? REPEATS_EXACTLY
-                   : DOES_NOT_REPEAT;
+    if (op == OP_STORE) {
+        if (array->gradient != NO_ARRAY || !slicer->variation[access.value])
+            return REPEATS_EXACTLY;
+        Value group = ir_memory_group(function, access.memory);
+        slicer->is_owned[group] =
+            slicer->is_owned[group] ||
+            is_owned(&slicer->dependence, slicer->variation, slicer->writes[group]);
+        return slicer->is_owned[group] ? REPEATS_EXACTLY : DOES_NOT_REPEAT;
+    }
     if (uses[value] || atomic_arithmetic(op) == OP_COUNT)
         return DOES_NOT_REPEAT;
     return type_in(array->type, FLOATS) ? REPEATS_BUT_FOR_ROUNDING : REPEATS_EXACTLY;

@@ -1,7 +1,7 @@
 #include "analysis/variation.h"
 
 Values *find_accesses(const Function *function, Trait reads_or_writes) {
-    Values *accesses = NEW_ARRAY(function->arena, Values, ir_group_count(function));
+    Values *accesses = NEW_ARRAY(function->arena, Values, function->values.count);
     for (Value value = 1; value < function->values.count; value++) {
         if (!op_is(ir_op(function, value), reads_or_writes))
             continue;
@@ -9,6 +9,13 @@ Values *find_accesses(const Function *function, Trait reads_or_writes) {
         PUSH(function->arena, list, value);
     }
     return accesses;
+}
+
+void mark_array_groups(const Function *function, Trait reads_or_writes, bool *groups) {
+    for (Value value = 1; value < function->values.count; value++)
+        if (op_is(ir_op(function, value), reads_or_writes) &&
+            ir_array_of(function, ir_operand(function, value, 0)))
+            groups[ir_array_of(function, ir_operand(function, value, 0))->group] = true;
 }
 
 static Variation any_of(const Variation *variation, Values values) {

@@ -19,3 +19,6 @@ bool *find_portable(const Function *function);
 
 // For each memory group, the instructions that may write it, or that may read it, in order.
 Values *find_accesses(const Function *function, Trait reads_or_writes);
+
+// Sets groups[g] for each Array.group g that such an instruction reaches.
+void mark_array_groups(const Function *function, Trait reads_or_writes, bool *groups);

@@ -4,16 +4,108 @@
 
 #include "autodiff/plan.h"
 
+// One more than this many hazards of one read stands for all the rest.
+enum { MOST_LISTED = 256 };
+
+typedef struct Event {
+    uint32_t task;
+    Value access;
+    uint32_t next_write, next_unlike; // from here on, the first write and the first other op
+    uint32_t array;                   // that all writes from here on name, or NO_ARRAY
+    Range *hull;                      // of their indices, along each axis of it
+} Event;
+
+typedef VECTOR(Event) Events;
+
+struct Timeline {
+    const Tasks *tasks;
+    Dependence *dependences; // for each task
+    Events *groups;          // for each group of arrays, its accesses in the order of the source
+};
+
 typedef struct Doubter {
     Rewriter rewriter;
-    const Tasks *tasks;
+    Timeline *timeline;
     uint32_t index;
-    Dependence *dependences; // for each task from `index` on
-    const Values **accesses;
+    const Values *accesses;
     HazardList *found;
     const Variation *variation;
     bool *tainted; // computed from a load in doubt
 } Doubter;
+
+static void summarise(Timeline *timeline, Events events, uint32_t at) {
+    Event *event = &events.items[at];
+    Dependence *dependence = &timeline->dependences[event->task];
+    const Function *function = dependence->function;
+    const Event *next = at + 1 < events.count ? event + 1 : NULL;
+    Op op = ir_op(function, event->access);
+    bool is_like_next = next && ir_op(timeline->tasks->items[next->task].body, next->access) == op;
+    event->next_unlike = is_like_next ? next->next_unlike : at + 1;
+    event->next_write = next ? next->next_write : events.count;
+    if (!op_is(op, WRITES))
+        return;
+    const Event *later = event->next_write < events.count ? &events.items[event->next_write] : NULL;
+    Access access = ir_access(function, event->access);
+    uint32_t array = ir_at(function, access.memory)->index;
+    event->next_write = at;
+    event->array = !later || later->array == array ? array : NO_ARRAY;
+    event->hull = NEW_ARRAY(function->arena, Range, access.indices.count);
+    for (uint32_t axis = 0; event->array != NO_ARRAY && axis < access.indices.count; axis++) {
+        Range own = range_of(&dependence->ranges, access.indices.items[axis]);
+        Range rest = later ? later->hull[axis] : own;
+        event->hull[axis] = (Range){MIN(own.low, rest.low), MAX(own.high, rest.high)};
+    }
+}
+
+Timeline *list_accesses(const Tasks *tasks) {
+    if (!tasks->count)
+        return NULL;
+    Arena *arena = tasks->items[0].body->arena;
+    uint32_t group_count = tasks->items[0].body->kernel->arrays.count;
+    Timeline *timeline = NEW(arena, Timeline);
+    *timeline = (Timeline){tasks, NEW_ARRAY(arena, Dependence, tasks->count),
+                           NEW_ARRAY(arena, Events, group_count)};
+    for (uint32_t task = 0; task < tasks->count; task++) {
+        const Function *body = tasks->items[task].body;
+        timeline->dependences[task] = dependence_create(body);
+        for (Value value = 1; value < body->values.count; value++) {
+            bool is_access = op_is(ir_op(body, value), READS | WRITES);
+            const Array *array = is_access ? ir_array_of(body, ir_operand(body, value, 0)) : NULL;
+            if (array)
+                PUSH(arena, &timeline->groups[array->group],
+                     (Event){.task = task, .access = value});
+        }
+    }
+    for (uint32_t group = 0; group < group_count; group++)
+        for (uint32_t at = timeline->groups[group].count; at-- > 0;)
+            summarise(timeline, timeline->groups[group], at);
+    return timeline;
+}
+
+// The position of the first event that is not before this place.
+static uint32_t find_event(Events events, uint32_t task, Value value) {
+    uint32_t low = 0;
+    for (uint32_t high = events.count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        const Event *event = &events.items[middle];
+        if (event->task < task || (event->task == task && event->access < value))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool misses_all_from(Dependence *dependence, Value read, const Event *write) {
+    Access access = ir_access(dependence->function, read);
+    if (ir_at(dependence->function, access.memory)->index != write->array)
+        return false;
+    for (uint32_t axis = 0; axis < access.indices.count; axis++)
+        if (ranges_apart(range_of(&dependence->ranges, access.indices.items[axis]),
+                         write->hull[axis]))
+            return true;
+    return false;
+}
 
 static bool is_same_leaf(const Instruction *a, const Instruction *b) {
     return !a->region && a->op == b->op && a->type == b->type && a->bits == b->bits;
@@ -72,30 +164,43 @@ static Order order_within(const Function *task, Value read, Value write) {
                                                                       : ORDER_AFTER_ALL;
 }
 
-// Lists the writes that may change the cell after `read`. A minimum or maximum reads the final
-// value of its cell, which more of its kind do not spoil until something else uses the array.
-static void find_hazards(Doubter *doubter, Value read, const Array *array) {
-    Dependence *own = &doubter->dependences[doubter->index];
-    const Function *function = own->function;
+// Where the writes that may follow `read` begin. A minimum or maximum reads the final value of its
+// cell, which more of its kind do not spoil until something else uses the array.
+static uint32_t first_threat(const Doubter *doubter, Events events, Value read) {
+    const Function *function = doubter->rewriter.from;
+    Value start = read;
+    for (const Region *region = ir_at(function, read)->region; region->owner;
+         region = region->parent)
+        if (ir_op(function, region->owner) == OP_LOOP)
+            start = region->owner;
+    const Event *first = &events.items[find_event(events, doubter->index, NO_VALUE)];
     Op op = ir_op(function, read);
-    bool one_contest = op_is_atomic(op);
-    for (uint32_t task = doubter->index; task < doubter->tasks->count; task++) {
-        Dependence *other = &doubter->dependences[task];
-        Values all = doubter->accesses[task][other->function->values.count + array->group];
-        for (const Value *write = all.items; write < all.items + all.count; write++) {
-            const Instruction *writer = ir_at(other->function, *write);
-            one_contest = one_contest && writer->op == op;
-            if (one_contest || !op_is(writer->op, WRITES) ||
-                !(other == own ? may_follow(own, read, *write)
-                               : later_task_may_touch(own, read, other, *write)))
-                continue;
-            PUSH(function->arena, doubter->found,
-                 (Hazard){doubter->index, task, read, *write,
-                          other == own ? order_within(function, read, *write) : ORDER_AFTER_ALL,
-                          other == own ? axes_alike(own, read, *write) : 0,
-                          function->kernel->messages.count, ir_at(function, read)->location,
-                          array->name, writer->location ? location_line(writer->location) : 0});
-        }
+    bool is_contest = op_is_atomic(op) && ir_op(function, first->access) == op;
+    return MAX(find_event(events, doubter->index, start), is_contest ? first->next_unlike : 0);
+}
+
+// Lists the writes that may change the cell after `read`, or at most so many of them.
+static void find_hazards(Doubter *doubter, Value read, const Array *array, uint32_t most) {
+    Dependence *own = &doubter->timeline->dependences[doubter->index];
+    const Function *function = own->function;
+    Events events = doubter->timeline->groups[array->group];
+    for (uint32_t at = first_threat(doubter, events, read), listed = 0;
+         listed < most && at < events.count && events.items[at].next_write < events.count; at++) {
+        at = events.items[at].next_write;
+        const Event *write = &events.items[at];
+        if (misses_all_from(own, read, write))
+            return;
+        Dependence *other = &doubter->timeline->dependences[write->task];
+        if (!(other == own ? may_follow(own, read, write->access)
+                           : later_task_may_touch(own, read, other, write->access)))
+            continue;
+        const Location *written = ir_at(other->function, write->access)->location;
+        PUSH(function->arena, doubter->found,
+             (Hazard){doubter->index, write->task, read, write->access,
+                      other == own ? order_within(function, read, write->access) : ORDER_AFTER_ALL,
+                      other == own ? axes_alike(own, read, write->access) : 0,
+                      function->kernel->messages.count, ir_at(function, read)->location,
+                      array->name, written ? location_line(written) : 0, ++listed > MOST_LISTED});
     }
 }
 
@@ -117,12 +222,12 @@ static void reload_if_final(Doubter *doubter, Value store) {
         !doubter->tainted[access.value] || ir_is_tiled_access(from, store) ||
         ir_at(from, access.value)->region != ir_at(from, store)->region)
         return;
-    Values group = doubter->accesses[doubter->index][ir_memory_group(from, access.memory)];
+    Values group = doubter->accesses[ir_memory_group(from, access.memory)];
     if (group.count > MOST_COMPARED ||
-        !is_owned(&doubter->dependences[doubter->index], doubter->variation, group))
+        !is_owned(&doubter->timeline->dependences[doubter->index], doubter->variation, group))
         return;
     uint32_t known = doubter->found->count;
-    find_hazards(doubter, store, array);
+    find_hazards(doubter, store, array, 1);
     if (doubter->found->count == known) {
         Access cell = rewritten_access(rewriter, store);
         rewriter->map[access.value] = ir_load(&rewriter->builder, cell.memory, cell.indices);
@@ -147,7 +252,7 @@ static Value doubt_read(Rewriter *rewriter, Value old) {
     uint32_t known = doubter->found->count;
     if (array && (array->role == ARRAY_ARGUMENT || array->role == ARRAY_TANGENT) &&
         !array_holds_gradients(from->kernel, array))
-        find_hazards(doubter, old, array);
+        find_hazards(doubter, old, array, MOST_LISTED + 1);
     if (doubter->found->count == known)
         return rewrite_copy(rewriter, old);
     doubter->tainted[old] = true;
@@ -158,21 +263,34 @@ static Value doubt_read(Rewriter *rewriter, Value old) {
     return ir_memory_op(builder, op, access);
 }
 
-Function *doubt_overwritten(const Tasks *tasks, uint32_t index, HazardList *found) {
-    const Function *body = tasks->items[index].body;
+Function *doubt_overwritten(Timeline *timeline, uint32_t index, HazardList *found) {
+    const Function *body = timeline->tasks->items[index].body;
     Doubter doubter = {{.rule = doubt_read},
-                       tasks,
+                       timeline,
                        index,
-                       NEW_ARRAY(body->arena, Dependence, tasks->count),
-                       NEW_ARRAY(body->arena, const Values *, tasks->count),
+                       find_accesses(body, READS | WRITES),
                        found,
                        find_variation(body),
                        NEW_ARRAY(body->arena, bool, body->values.count)};
-    for (uint32_t task = index; task < tasks->count; task++) {
-        doubter.dependences[task] = dependence_create(tasks->items[task].body);
-        doubter.accesses[task] = find_accesses(tasks->items[task].body, READS | WRITES);
-    }
     return rewrite(&doubter.rewriter, body);
+}
+
+HazardList hazards_relied_on(const Tasks *tasks, const HazardList *found) {
+    HazardList kept = {0};
+    if (!found->count)
+        return kept;
+    const Kernel *kernel = tasks->items[0].body->kernel;
+    bool *relied_on = NEW_ARRAY(tasks->items[0].body->arena, bool, kernel->messages.count);
+    for (uint32_t i = 0; i < tasks->count; i++) {
+        const Function *body = tasks->items[i].body;
+        for (Value value = 1; value < body->values.count; value++)
+            if (ir_op(body, value) == OP_DOUBT)
+                relied_on[ir_at(body, value)->index] = true;
+    }
+    for (uint32_t i = 0; i < found->count; i++)
+        if (relied_on[found->items[i].doubt])
+            PUSH(kernel->arena, &kept, found->items[i]);
+    return kept;
 }
 
 static Value lift(Rewriter *rewriter, Value old) {
@@ -181,14 +299,7 @@ static Value lift(Rewriter *rewriter, Value old) {
                : rewrite_copy(rewriter, old);
 }
 
-Function *lift_doubts(const Function *function, const HazardList *found, HazardList *kept) {
-    bool *relied_on = NEW_ARRAY(function->arena, bool, function->kernel->messages.count);
-    for (Value value = 1; value < function->values.count; value++)
-        if (ir_op(function, value) == OP_DOUBT)
-            relied_on[ir_at(function, value)->index] = true;
-    for (uint32_t i = 0; i < found->count; i++)
-        if (relied_on[found->items[i].doubt])
-            PUSH(function->kernel->arena, kept, found->items[i]);
+Function *lift_doubts(const Function *function) {
     return rewrite(&(Rewriter){.rule = lift}, function);
 }
 
@@ -267,12 +378,8 @@ Footprint **footprints_after_launch(const Tasks *tasks, const WantedCells *wante
     const Function *first = tasks->items[0].body;
     Kernel *kernel = first->kernel;
     Survivors survivors = {wanted, NEW_ARRAY(first->arena, bool, kernel->arrays.count)};
-    for (uint32_t i = 0; i < tasks->count; i++) {
-        const Function *body = tasks->items[i].body;
-        const Values *writes = find_accesses(body, WRITES) + body->values.count;
-        for (uint32_t group = 0; group < kernel->arrays.count; group++)
-            survivors.written[group] |= writes[group].count != 0;
-    }
+    for (uint32_t i = 0; i < tasks->count; i++)
+        mark_array_groups(tasks->items[i].body, WRITES, survivors.written);
     Footprint **footprints = NEW_ARRAY(kernel->arena, Footprint *, tasks->count);
     for (uint32_t i = 0; i < tasks->count; i++)
         footprints[i] =

@@ -17,10 +17,11 @@
 void group_named_tangents(const Function *kernel) {
     Array *arrays = kernel->kernel->arrays.items;
     uint32_t count = kernel->kernel->arrays.count;
-    const Values *accesses = find_accesses(kernel, READS | WRITES) + kernel->values.count;
+    bool *accessed = NEW_ARRAY(kernel->arena, bool, count);
+    mark_array_groups(kernel, READS | WRITES, accessed);
     bool *named = NEW_ARRAY(kernel->arena, bool, count);
     for (uint32_t i = 0; i < count; i++)
-        named[i] = arrays[i].role == ARRAY_TANGENT && accesses[arrays[i].group].count;
+        named[i] = arrays[i].role == ARRAY_TANGENT && accessed[arrays[i].group];
     for (uint32_t i = 0; i < count; i++) {
         uint32_t merged = arrays[i].group;
         for (uint32_t k = 0; named[i] && k < count; k++)

@@ -45,6 +45,7 @@ typedef struct Hazard {
     const Location *location;
     const char *name;
     uint32_t write_line;
+    bool has_more; // which are too many to list, so the read is never safe
 } Hazard;
 
 typedef VECTOR(Hazard) HazardList;
@@ -55,12 +56,17 @@ typedef struct Hazards {
     Footprint **footprints;
 } Hazards;
 
+// All accesses of the tasks, which must outlive it.
+typedef struct Timeline Timeline;
+Timeline *list_accesses(const Tasks *tasks);
+
 // The body of task `index`, with a doubt on each load that the launch may later overwrite.
 // Appends the hazards behind them.
-Function *doubt_overwritten(const Tasks *tasks, uint32_t index, HazardList *found);
+Function *doubt_overwritten(Timeline *timeline, uint32_t index, HazardList *found);
 
-// Removes those doubts, and appends their hazards to `kept`, in the kernel's arena.
-Function *lift_doubts(const Function *function, const HazardList *found, HazardList *kept);
+// The hazards of the doubts that these tasks still have, in the kernel's arena.
+HazardList hazards_relied_on(const Tasks *tasks, const HazardList *found);
+Function *lift_doubts(const Function *function);
 
 // The cells of shared arrays that some function loads. All zeros is an empty set.
 typedef struct WantedCells {

@@ -76,7 +76,14 @@ char *arena_format(Arena *arena, const char *format, ...) {
     return text.data;
 }
 
+Arena *arena_child(Arena *parent) {
+    Arena child = {.environment = parent->environment, .sibling = parent->children};
+    return parent->children = arena_copy(parent, &child, sizeof child);
+}
+
 void arena_release(Arena *arena) {
+    for (; arena->children; arena->children = arena->children->sibling)
+        arena_release(arena->children);
     while (arena->blocks) {
         ArenaBlock *block = arena->blocks;
         arena->blocks = block->next;

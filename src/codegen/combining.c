@@ -145,7 +145,7 @@ Combining plan_combining(const Survey *survey, Types types, const char *lack) {
                        .lack = lack,
                        .shapes = analyse_uniformity(survey->arena, function, LAYOUT_ROWS),
                        .drifts = find_drifts(survey),
-                       .rivals = NEW_ARRAY(survey->arena, Values, ir_group_count(function))};
+                       .rivals = NEW_ARRAY(survey->arena, Values, function->values.count)};
     Values *atomics = &planner.plan.atomics;
     for (Value value = 1; value < function->values.count; value++) {
         Op op = ir_op(function, value);

@@ -27,6 +27,36 @@ static Function *made(const Pipeline *pipeline, const char *pass, Function *func
 
 #define RUN(pass, ...) made(pipeline, #pass, pass(__VA_ARGS__))
 
+// A row of passes, each of which is the last to need the function before it. A pass builds in the
+// arena of the function that it reads, so by turns that is set to one of two, which is emptied
+// first.
+typedef struct Relay {
+    Arena *arenas[2];
+    const Function *first, *last; // the caller's, which is left alone; and the last handed on
+} Relay;
+
+static Relay start_relay(const Function *f) {
+    return (Relay){{arena_child(f->arena), arena_child(f->arena)}, f, NULL};
+}
+
+static void hand_on(Relay *relay, Function *f) {
+    if (f == relay->first || f == relay->last)
+        return;
+    f->arena = relay->arenas[f->arena == relay->arenas[0]];
+    arena_release(f->arena);
+    relay->last = f;
+}
+
+// Returns a copy, beside the first function, and frees the rest.
+static Function *end_relay(Relay *relay, const Function *f) {
+    Function *kept = function_copy(relay->first->arena, f);
+    arena_release(relay->arenas[0]);
+    arena_release(relay->arenas[1]);
+    return kept;
+}
+
+#define NEXT(pass, ...) (hand_on(&relay, f), f = RUN(pass, __VA_ARGS__))
+
 static Types types_used(const Function *function) {
     Types types = 0;
     for (Value value = 1; value < function->values.count; value++)
@@ -36,17 +66,19 @@ static Types types_used(const Function *function) {
 
 // Folding may turn an index into a constant, so locals get a second chance.
 Function *clean_up(const Pipeline *pipeline, Function *f) {
+    Relay relay = start_relay(f);
     for (int round = 0; round < 2; round++) {
         if (ir_contains(f, OP_LOCAL))
-            f = RUN(promote_locals, f);
-        f = RUN(simplify, f);
-        f = RUN(remove_dead_code, f);
+            NEXT(promote_locals, f);
+        NEXT(simplify, f);
+        NEXT(remove_dead_code, f);
     }
-    f = RUN(forward_memory, f);
+    NEXT(forward_memory, f);
     if (ir_contains(f, OP_LOOP))
-        f = RUN(hoist_invariants, f);
-    f = RUN(simplify, f);
-    return RUN(remove_dead_code, f);
+        NEXT(hoist_invariants, f);
+    NEXT(simplify, f);
+    NEXT(remove_dead_code, f);
+    return end_relay(&relay, f);
 }
 
 static Tasks copy_tasks(Arena *arena, const Tasks *tasks) {
@@ -161,8 +193,9 @@ Tasks compile_bare_gradient(Pipeline *pipeline, const Tasks *tasks, Hazards *haz
     Tasks forward = copy_tasks(pipeline->scratch, tasks);
     Tasks all = copy_tasks(pipeline->scratch, tasks);
     HazardList found = {0};
+    Timeline *timeline = list_accesses(&forward);
     for (uint32_t i = 0; i < count; i++)
-        all.items[i].body = RUN(doubt_overwritten, &forward, i, &found);
+        all.items[i].body = RUN(doubt_overwritten, timeline, i, &found);
     WantedCells wanted = {0};
     for (uint32_t i = 0; i < count; i++) {
         Task gradient = differentiate(pipeline, &all.items[i], true);
@@ -181,11 +214,10 @@ Tasks compile_bare_gradient(Pipeline *pipeline, const Tasks *tasks, Hazards *haz
         }
         all.items[i].body = slice;
     }
-    *hazards = (Hazards){0};
+    *hazards = (Hazards){.list = hazards_relied_on(&all, &found)};
     for (uint32_t i = 0; i < all.count; i++)
         if (ir_contains(all.items[i].body, OP_DOUBT))
-            all.items[i].body =
-                clean_up(pipeline, RUN(lift_doubts, all.items[i].body, &found, &hazards->list));
+            all.items[i].body = clean_up(pipeline, RUN(lift_doubts, all.items[i].body));
     if (hazards->list.count)
         hazards->footprints = footprints_after_launch(&forward, &wanted);
     all = with_gathers(pipeline, &all);
@@ -270,6 +302,40 @@ static const char *need_for_order(const Function *f, const Target *target) {
                : NULL;
 }
 
+static Function *lower_operations(Pipeline *pipeline, const Task *task, Function *f) {
+    const Target *target = pipeline->target;
+    Relay relay = start_relay(f);
+    if (ir_contains(f, OP_LOCAL))
+        NEXT(promote_locals, f);
+    NEXT(forward_memory, f);
+    NEXT(lower_hints, f, target);
+    NEXT(simplify, f);
+    NEXT(lower_booleans, f);
+    NEXT(lower_addresses, f);
+    if (!target->reference) {
+        NEXT(lower_atomics, f, target);
+        if (types_used(f) & HALVES)
+            NEXT(lower_halves, f);
+        ElementaryOptions options = {find_elementary, pipeline, target->has_calls, pipeline->notes,
+                                     task->cooperates && !target->lockstep};
+        NEXT(remove_dead_code, f);
+        NEXT(lower_elementary, f, options);
+        NEXT(lower_booleans, f);
+    }
+    NEXT(simplify, f);
+    NEXT(remove_dead_code, f);
+    NEXT(simplify, f);
+    // Folding leaves a detach where two bit casts cancel, as they may in an inlined function.
+    if (ir_contains(f, OP_DETACH))
+        NEXT(lower_hints, f, target);
+    if (!target->reference)
+        NEXT(lower_partial_ops, f);
+    NEXT(hoist_invariants, f);
+    NEXT(number_values, f);
+    NEXT(remove_dead_code, f);
+    return end_relay(&relay, f);
+}
+
 static void lower_task(Pipeline *pipeline, Task *task) {
     const Target *target = pipeline->target;
     bool is_parallel = task->body->body.arguments.count;
@@ -297,25 +363,7 @@ static void lower_task(Pipeline *pipeline, Task *task) {
     if (ir_contains(task->body, OP_MESSAGE))
         task->body = RUN(lower_messages, task);
     Function *f = task->streams.count ? RUN(lower_saves, task, target) : task->body;
-    f = RUN(forward_memory, ir_contains(f, OP_LOCAL) ? RUN(promote_locals, f) : f);
-    f = RUN(simplify, RUN(lower_hints, f, target));
-    f = RUN(lower_addresses, RUN(lower_booleans, f));
-    if (!target->reference) {
-        f = RUN(lower_atomics, f, target);
-        if (types_used(f) & HALVES)
-            f = RUN(lower_halves, f);
-        ElementaryOptions options = {find_elementary, pipeline, target->has_calls, pipeline->notes,
-                                     task->cooperates && !target->lockstep};
-        f = RUN(lower_booleans, RUN(lower_elementary, RUN(remove_dead_code, f), options));
-    }
-    f = RUN(simplify, RUN(remove_dead_code, RUN(simplify, f)));
-    // Folding leaves a detach where two bit casts cancel, as they may in an inlined function.
-    if (ir_contains(f, OP_DETACH))
-        f = RUN(lower_hints, f, target);
-    if (!target->reference)
-        f = RUN(lower_partial_ops, f);
-    f = RUN(remove_dead_code, RUN(number_values, RUN(hoist_invariants, f)));
-    task->body = made(pipeline, "lower", f);
+    f = task->body = made(pipeline, "lower", lower_operations(pipeline, task, f));
     verify_function(f, "lowering");
     if (target->has_calls)
         add_routines(pipeline, f);

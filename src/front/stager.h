@@ -9,7 +9,7 @@
 #include "front/object.h"
 #include "ir/build.h"
 
-// docs/language.md states these. They bound the C stack, and the time that staging can take.
+// docs/limits.md states these. They bound the C stack, and the time that staging can take.
 enum {
     CALL_LIMIT = 100,       // calls within calls
     RECURSION_LIMIT = 1000, // expressions, statements and objects within each other, in all

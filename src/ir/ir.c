@@ -55,6 +55,26 @@ bool ir_loop_exits_early(const Function *function, Value loop) {
            !ir_is_number(function, again, 1);
 }
 
+void ir_walk_operands(Arena *arena, const Function *function, Value value, OperandWalk walk) {
+    typedef struct Progress {
+        Value value;
+        uint32_t operands; // that have been seen to
+    } Progress;
+    VECTOR(Progress) stack = {0};
+    if (!walk.is_done(walk.data, value))
+        PUSH(arena, &stack, (Progress){value, 0});
+    while (stack.count) {
+        Values operands = ir_at(function, LAST(stack).value)->operands;
+        if (LAST(stack).operands == operands.count) {
+            walk.visit(walk.data, stack.items[--stack.count].value);
+            continue;
+        }
+        Value operand = operands.items[LAST(stack).operands++];
+        if (!walk.is_done(walk.data, operand))
+            PUSH(arena, &stack, (Progress){operand, 0});
+    }
+}
+
 static void count_each(uint32_t *uses, Values values) {
     for (uint32_t i = 0; i < values.count; i++)
         uses[values.items[i]]++;

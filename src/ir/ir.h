@@ -82,6 +82,7 @@ typedef struct Function {
     Kernel *kernel;
     VECTOR(Instruction *) values;
     Map leaves;
+    Map groups; // filled in by ir_memory_group as it is asked
     Region body;
 } Function;
 
@@ -125,6 +126,16 @@ Value ir_loop_around(const Function *function, const Region *region);
 
 // Whether a loop may stop before its trips are done.
 bool ir_loop_exits_early(const Function *function, Value loop);
+
+// Visits `value` after its operands, and each of them after its own, but for those that are done.
+// A chain of operands is as long as the kernel, so it does not recurse.
+typedef struct OperandWalk {
+    bool (*is_done)(void *data, Value value);
+    void (*visit)(void *data, Value value);
+    void *data;
+} OperandWalk;
+
+void ir_walk_operands(Arena *arena, const Function *function, Value value, OperandWalk walk);
 
 // For each value, how many operands and yields name it.
 uint32_t *ir_count_uses(const Function *function);

@@ -135,13 +135,15 @@ bool ir_is_texel_buffer(const Function *function, Value memory) {
            type_in(ir_type(function, memory), TYPE_BIT(AJ_F32) | TYPE_BIT(AJ_I32));
 }
 
-uint32_t ir_memory_group(const Function *function, Value memory) {
+Value ir_memory_group(const Function *function, Value memory) {
     const Array *array = ir_array_of(function, memory);
-    return array ? function->values.count + array->group : memory;
-}
-
-uint32_t ir_group_count(const Function *function) {
-    return function->values.count + function->kernel->arrays.count;
+    if (!array)
+        return memory;
+    Word *first =
+        map_insert(function->arena, (Map *)&function->groups, &array->group, sizeof array->group);
+    if (!first->number)
+        first->number = memory;
+    return (Value)first->number;
 }
 
 void task_list_inputs(Task *task) {

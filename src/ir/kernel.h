@@ -182,9 +182,9 @@ bool kernel_has_formats(const Kernel *kernel);
 // Whether an array leaf of a lowered task has kept its format.
 bool ir_is_texel_buffer(const Function *function, Value memory);
 
-// A name for the memory behind a value, equal for any two that may overlap.
-uint32_t ir_memory_group(const Function *function, Value memory);
-uint32_t ir_group_count(const Function *function);
+// A name for the memory behind a value, equal for any two that may overlap. It is one of them,
+// so a table of groups has the size of the function, however many arrays the kernel has.
+Value ir_memory_group(const Function *function, Value memory);
 
 // Fills in `inputs` and `buffers` from the leaves that the body uses.
 void task_list_inputs(Task *task);

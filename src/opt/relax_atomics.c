@@ -74,6 +74,6 @@ Function *relax_atomics(const Function *task, bool keep_sums, Notes *notes) {
                        find_variation(task),
                        find_accesses(task, READS | WRITES),
                        ir_count_uses(task),
-                       NEW_ARRAY(task->arena, Ownership, ir_group_count(task))};
+                       NEW_ARRAY(task->arena, Ownership, task->values.count)};
     return rewrite(&relaxer.rewriter, task);
 }

@@ -62,15 +62,16 @@ static void judge_hazards(aj_context *context, const Call *call) {
             fail(&context->environment, AJ_ERROR_GRADIENT, hazard->location,
                  "the gradient needs this value of '%s', which line %u overwrote; %s", hazard->name,
                  hazard->write_line, advice);
-        if (verdict == POSSIBLE && !possible)
+        if ((verdict == POSSIBLE || hazard->has_more) && !possible)
             possible = hazard;
     }
     if (!possible)
         return;
     context->warns_again = true;
     warn(&context->environment, possible->location,
-         "the gradient needs this value of '%s', and is wrong if line %u overwrote it; %s",
-         possible->name, possible->write_line, advice);
+         "the gradient needs this value of '%s', and is wrong if line %u overwrote it%s; %s",
+         possible->name, possible->write_line,
+         possible->has_more ? ", or a later write did: they are too many to check" : "", advice);
     context->warns_again = false;
 }
 

@@ -155,10 +155,15 @@ static void share_home(TilePlan *plan, const Instruction *argument, Value value)
     plan->homes[value] = plan->homes[result] = MAX(plan->homes[value], plan->homes[result]);
 }
 
+// A value that waits is computed from within the computation of its reader, on the compiler's
+// stack.
+enum { DEEPEST_WAIT = 256 };
+
 static void choose_homes(TilePlan *plan) {
     const Function *function = plan->function;
     const uint32_t *lengths = measure_recipes(plan);
     Demand *demands = NEW_ARRAY(arena_of(plan), Demand, function->values.count);
+    uint32_t *depths = NEW_ARRAY(arena_of(plan), uint32_t, function->values.count);
     const Demand once = {.sweeps = 1};
     for (uint32_t i = 0; i < plan->stagings.count; i++)
         if (plan->stagings.items[i]->before)
@@ -173,6 +178,7 @@ static void choose_homes(TilePlan *plan) {
     }
     for (Value value = function->values.count; --value > 0;) {
         const Instruction *instruction = ir_at(function, value);
+        demands[value].is_far |= depths[value] >= DEEPEST_WAIT;
         plan->homes[value] = choose_home(plan, value, demands[value], lengths[value]);
         if (instruction->op == OP_ARGUMENT)
             share_home(plan, instruction, value);
@@ -184,6 +190,8 @@ static void choose_homes(TilePlan *plan) {
             operands = (Values){.items = &LAST(operands), .count = 1};
         if (demand.sweeps)
             demand_all(plan, demands, operands, instruction->region, demand);
+        for (uint32_t i = 0; waits && i < operands.count; i++)
+            depths[operands.items[i]] = MAX(depths[operands.items[i]], depths[value] + 1);
         // What is broadcast is read again for each line.
         for (uint32_t i = 0; plan->unrolls && demand.sweeps && i < operands.count; i++)
             if (tile_count(plan->shapes[operands.items[i]]) < tile_count(plan->shapes[value]))

@@ -1,6 +1,7 @@
 """The tape, forward mode, custom gradients and Hessian products, against closed forms."""
 
 import gc
+import warnings
 
 import numpy as np
 import pytest
@@ -407,3 +408,27 @@ def test_hvp_joins_components_ndarrays_and_what_the_function_makes():
     assert (along_v.tolist(), along_a.tolist()) == ([[30 + 12, 20 + 4]], [12])
     with pytest.raises(aj.AdjoinGradientError, match="cannot set a parameter"):
         aj.ad.hvp(lambda: a.fill(1), loss, a, [1])
+
+
+def test_a_read_with_too_many_later_writes_to_check_gets_a_warning():
+    x, y = aj.field(float, 400, needs_grad=True), aj.field(float, (), needs_grad=True)
+
+    @aj.kernel
+    def square(writes: aj.template(), read: int):
+        y[None] = x[read] ** 2
+        for k in aj.static(range(writes)):
+            x[k] = 0
+
+    def slope(writes, read):
+        x.fill(3), x.grad.fill(0)
+        square(writes, read)
+        y.grad[None] = 1
+        square.grad(writes, read)
+        return x.grad[read]
+
+    with warnings.catch_warnings(action="error"):
+        assert slope(256, 399) == 6
+    with pytest.raises(aj.AdjoinGradientError, match="overwrote"):
+        slope(256, 255)
+    with pytest.warns(aj.AdjoinWarning, match="too many to check"):
+        slope(300, 299)

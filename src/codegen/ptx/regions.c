@@ -154,12 +154,11 @@ void ptx_forget(Emitter *emitter) {
             emitter->names[value] = NULL;
 }
 
+static bool has_name(void *emitter, Value value) { return ((Emitter *)emitter)->names[value]; }
+static void write_again(void *emitter, Value value) { write_instruction(emitter, value); }
+
 Operand ptx_recompute(Emitter *emitter, Value value) {
-    if (!emitter->names[value]) {
-        Values operands = ir_at(emitter->function, value)->operands;
-        for (uint32_t i = 0; i < operands.count; i++)
-            ptx_recompute(emitter, operands.items[i]);
-        write_instruction(emitter, value);
-    }
+    ir_walk_operands(emitter->arena, emitter->function, value,
+                     (OperandWalk){has_name, write_again, emitter});
     return emitter->names[value];
 }

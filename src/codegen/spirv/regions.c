@@ -246,12 +246,15 @@ void shader_forget(Shader *shader) {
             shader->ids[value] = 0;
 }
 
+static bool is_at_hand(void *data, Value value) {
+    const Shader *shader = data;
+    return shader->ids[value] || ir_is_leaf(shader->function, value);
+}
+
+static void write_again(void *shader, Value value) { write_instruction(shader, value); }
+
 Id shader_recompute(Shader *shader, Value value) {
-    if (!shader->ids[value] && !ir_is_leaf(shader->function, value)) {
-        Values operands = ir_at(shader->function, value)->operands;
-        for (uint32_t i = 0; i < operands.count; i++)
-            shader_recompute(shader, operands.items[i]);
-        write_instruction(shader, value);
-    }
+    ir_walk_operands(shader->module->arena, shader->function, value,
+                     (OperandWalk){is_at_hand, write_again, shader});
     return shader->ids[value];
 }

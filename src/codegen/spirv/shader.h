@@ -47,7 +47,7 @@ typedef struct Shader {
     uint32_t *uses;
     Id *ids;              // for each value; a local's is its variable
     bool *uniform;        // for each value, whether a whole workgroup agrees on it
-    ArrayViews *views;    // for each array of the kernel
+    Map views;            // the ArrayViews of each array that the task uses, by its index
     Id *addresses;        // for each window
     ForEachView *buffers; // for each window, the variable of its descriptor
     Values atomics;       // all that the task has

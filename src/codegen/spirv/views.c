@@ -27,7 +27,9 @@ Type shader_atomic_view(const Shader *shader, Op op, Type type) {
 
 ArrayViews *shader_views(const Shader *shader, Value memory) {
     const Instruction *leaf = ir_at(shader->function, memory);
-    return leaf->op == OP_ARRAY ? &shader->views[leaf->index] : NULL;
+    if (leaf->op != OP_ARRAY)
+        return NULL;
+    return map_find(&shader->views, &leaf->index, sizeof leaf->index)->pointer;
 }
 
 static bool is_held_in_words(const Shader *shader, Value array) {
@@ -60,34 +62,53 @@ static bool add_atomic_views(Shader *shader) {
     return swaps_words;
 }
 
-static bool may_overlap(const Shader *shader, Value array, Value other) {
-    return ir_array_of(shader->function, array)->group ==
-           ir_array_of(shader->function, other)->group;
+// The views so far of the arrays that may overlap, or of those in one pool, which share their
+// variables, one for each view.
+typedef struct Circle {
+    Types all;
+    bool is_wide, has_runs;
+    uint32_t route; // of the first
+    bool has_other_routes;
+} Circle;
+
+typedef enum CircleKind { OVERLAPPING, POOLED } CircleKind;
+
+static Circle *circle_of(const Shader *shader, Map *circles, Value array, CircleKind kind) {
+    uint32_t route = shader_views(shader, array)->route.first;
+    uint32_t key[] = {kind, kind == POOLED ? route : ir_array_of(shader->function, array)->group};
+    Word *word = map_insert(shader->module->arena, circles, key, sizeof key);
+    if (!word->pointer)
+        word->pointer =
+            arena_copy(shader->module->arena, &(Circle){.route = route}, sizeof(Circle));
+    return word->pointer;
 }
 
-// Arrays in a pool share their variables, one for each view.
-static bool share_variables(const Shader *shader, Value array, Value other) {
-    return shader_views(shader, array)->route.first == shader_views(shader, other)->route.first;
-}
-
-// All views so far of the memory behind an array.
-static Types views_of_memory(const Shader *shader, Value array) {
+static void join_circles(const Shader *shader, Map *circles) {
     Values arrays = shader->task->buffers;
-    Types all = 0;
-    for (uint32_t i = 0; i < arrays.count; i++)
-        if (may_overlap(shader, array, arrays.items[i]) ||
-            share_variables(shader, array, arrays.items[i]))
-            all |= shader_views(shader, arrays.items[i])->all;
-    return all;
+    for (uint32_t i = 0; i < arrays.count; i++) {
+        const ArrayViews *views = shader_views(shader, arrays.items[i]);
+        for (CircleKind kind = OVERLAPPING; kind <= POOLED; kind++) {
+            Circle *circle = circle_of(shader, circles, arrays.items[i], kind);
+            circle->all |= views->all;
+            circle->is_wide |= views->is_wide;
+            circle->has_runs |= views->has_runs;
+            circle->has_other_routes |= views->route.first != circle->route;
+        }
+    }
+}
+
+static Types views_of_memory(const Shader *shader, Map *circles, Value array) {
+    return circle_of(shader, circles, array, OVERLAPPING)->all |
+           circle_of(shader, circles, array, POOLED)->all;
 }
 
 // Two arrays that do not overlap may still share a word.
-static void choose_plain_view(Shader *shader, Value array, bool swaps_words) {
+static void choose_plain_view(Shader *shader, Map *circles, Value array, bool swaps_words) {
     ArrayViews *views = shader_views(shader, array);
     Type type = ir_type(shader->function, array);
     Type by_bits = integer_type(type_width(type), false);
     Type native = native_view(shader, type);
-    Types atomic = views_of_memory(shader, array);
+    Types atomic = views_of_memory(shader, circles, array);
     views->plain = type_in(by_bits, atomic) && !type_in(native, atomic) ? by_bits : native;
     if (is_held_in_words(shader, array)) {
         views->plain = AJ_U32;
@@ -106,34 +127,34 @@ static void add_plain_views(Shader *shader) {
     }
 }
 
-static bool has_second_view(const Shader *shader, Value array) {
-    Values arrays = shader->task->buffers;
-    Types all = views_of_memory(shader, array);
-    for (uint32_t i = 0; i < arrays.count; i++) {
-        const ArrayViews *other = shader_views(shader, arrays.items[i]);
-        if (share_variables(shader, array, arrays.items[i])
-                ? other->is_wide || (other->has_runs && all)
-                : may_overlap(shader, array, arrays.items[i]))
-            return true;
-    }
-    return (all & (all - 1)) != 0;
+static bool has_second_view(const Shader *shader, Map *circles, Value array) {
+    Types all = views_of_memory(shader, circles, array);
+    const Circle *pool = circle_of(shader, circles, array, POOLED);
+    return pool->is_wide || (pool->has_runs && all) || (all & (all - 1)) != 0 ||
+           circle_of(shader, circles, array, OVERLAPPING)->has_other_routes;
 }
 
 void shader_choose_views(Shader *shader) {
+    Arena *arena = shader->module->arena;
     Values arrays = shader->task->buffers;
-    shader->views =
-        NEW_ARRAY(shader->module->arena, ArrayViews, shader->function->kernel->arrays.count);
+    for (uint32_t i = 0; i < arrays.count; i++) {
+        uint32_t index = ir_at(shader->function, arrays.items[i])->index;
+        ArrayViews *views = NEW(arena, ArrayViews);
+        views->route = shader->entry->routes[i];
+        map_insert(arena, &shader->views, &index, sizeof index)->pointer = views;
+    }
     bool swaps_words = add_atomic_views(shader);
+    Map circles = {0};
+    join_circles(shader, &circles);
     for (uint32_t i = 0; i < arrays.count; i++)
-        shader_views(shader, arrays.items[i])->route = shader->entry->routes[i];
-    for (uint32_t i = 0; i < arrays.count; i++)
-        choose_plain_view(shader, arrays.items[i], swaps_words);
+        choose_plain_view(shader, &circles, arrays.items[i], swaps_words);
     add_plain_views(shader);
     for (uint32_t i = 0; shader->packs && i < shader->packs->families.count; i++) {
         const Family *family = &shader->packs->families.items[i];
         shader_views(shader, family->memory)->is_wide |= family_is_wide(family);
     }
+    join_circles(shader, &circles);
     for (uint32_t i = 0; i < arrays.count; i++)
         shader_views(shader, arrays.items[i])->is_aliased =
-            has_second_view(shader, arrays.items[i]);
+            has_second_view(shader, &circles, arrays.items[i]);
 }

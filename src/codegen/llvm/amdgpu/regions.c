@@ -171,14 +171,25 @@ void amdgpu_write_region(Thread *thread, const Region *region) {
         write_instruction(thread, region->body.items[i]);
 }
 
+typedef struct Repetition {
+    Thread *thread;
+    bool *is_written;
+} Repetition;
+
+static bool is_at_hand(void *data, Value value) {
+    const Repetition *repetition = data;
+    return repetition->is_written[value] || ir_is_leaf(repetition->thread->function, value);
+}
+
+static void write_again(void *data, Value value) {
+    Repetition *repetition = data;
+    repetition->is_written[value] = true;
+    write_instruction(repetition->thread, value);
+}
+
 static void write_with_operands(Thread *thread, Value value, bool *is_written) {
-    if (is_written[value] || ir_is_leaf(thread->function, value))
-        return;
-    is_written[value] = true;
-    Values operands = ir_at(thread->function, value)->operands;
-    for (uint32_t i = 0; i < operands.count; i++)
-        write_with_operands(thread, operands.items[i], is_written);
-    write_instruction(thread, value);
+    ir_walk_operands(thread->writer.arena, thread->function, value,
+                     (OperandWalk){is_at_hand, write_again, &(Repetition){thread, is_written}});
 }
 
 void amdgpu_recompute(Thread *thread, Value value) {

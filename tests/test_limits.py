@@ -1,0 +1,107 @@
+"""Kernels far larger than people write: they compile within docs/limits.md, or are refused."""
+
+import re
+import resource
+
+import numpy as np
+import pytest
+
+from harness import Kernel, command, fails, zeros
+from language import kernel
+
+ROWS = "x: aj.types.NDArray[aj.f64, 1], y: aj.types.NDArray[aj.f64, 1], m: int"
+TABLES = "x: aj.types.NDArray[aj.f32, 2], y: aj.types.NDArray[aj.f32, 2]"
+
+
+def test_source_may_have_64_mib_and_no_more(tmp_path):
+    path = tmp_path / "large.py"
+    path.write_text(kernel("return 3", returns="int").source + "#")
+    words = ["run", path, "main", "--device", "interp"]
+    with path.open("ab") as file:
+        file.truncate(64 << 20)
+        assert command(*words).stdout.split()[-1] == "3"
+        file.truncate((64 << 20) + 1)
+    with fails("large.py' is too large: source has at most 64 MiB"):
+        command(*words)
+
+
+def test_a_file_with_no_end_is_refused():
+    with fails("too large"):
+        command("run", "/dev/zero", "main")
+
+
+def test_a_line_far_into_a_file_is_counted_rightly():
+    lines = "".join(f"# {'-' * (k % 150)}{end}" for k, end in enumerate(["\n", "\r\n", "\r"] * 999))
+    program = kernel("pass")
+    program.source = lines + "absent\n"
+    with fails("kernel.py:2998:1: error"):
+        program.run()
+
+
+def with_small_stack(program, tmp_path, *words):
+    """To recurse along a chain would take several times this."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_STACK, (256 << 10, 256 << 10))
+
+    (tmp_path / "k.py").write_text(program.source)
+    words = [words[0], "k.py", "main", *words[1:]]
+    return command(*words, cwd=tmp_path, preexec_fn=limit, env={"ADJOIN_VERIFY": ""})
+
+
+CHAIN = """
+    j = aj.u32(m)
+    for k in aj.static(range(3000)):
+        j = j * aj.u32(3) + aj.u32(k)
+    for i in y:
+        y[i] = x[i] * x[j % aj.u32(3)]
+"""
+
+
+def test_a_long_chain_of_index_arithmetic_needs_no_deep_stack(tmp_path):
+    j = 5
+    for k in range(3000):
+        j = (j * 3 + k) % 2**32
+    words = ["x=2,3,7", "y=zeros:3", "m=5", "--loss=y", "--wrt=x", "--device=interp", "--out=."]
+    with_small_stack(kernel(CHAIN, ROWS), tmp_path, "grad", *words)
+    expected = [2, 3, 7][j % 3] + 12 * np.eye(3)[j % 3]
+    np.testing.assert_array_equal(np.load(tmp_path / "x.grad.npy"), expected)
+
+
+@pytest.mark.parametrize("target", ["spirv", "ptx:sm_80"])
+def test_nor_does_it_for_a_gpu(target, tmp_path):
+    with_small_stack(
+        kernel(CHAIN, ROWS), tmp_path, "build", "--target", target, "--grad", "-o", "m"
+    )
+    assert (tmp_path / "m").stat().st_size > 3000 * 16
+
+
+def test_nor_does_a_long_chain_of_tiles(tmp_path):
+    body = """
+        for i, j in aj.tiles(y.shape, (4, 4)):
+            t = aj.tile.load(x, (i, j), (4, 4))
+            for k in aj.static(range(3001)):
+                t = k - t
+            aj.tile.store(y, (i, j), t)
+    """
+    np.save(tmp_path / "x.npy", x := np.arange(30, dtype="f4").reshape(5, 6))
+    words = ["x=x.npy", "y=zeros:5x6", "--device=interp", "--out=."]
+    with_small_stack(kernel(body, TABLES), tmp_path, "run", *words)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), 1500 - x)
+
+
+def test_deep_control_flow_is_cut_into_functions_that_give_the_interpreters_values():
+    def nests(depth):
+        heads = ["if a > 0.01 * {0}:", "for j{0} in range(1 + (i + m == {0})):"]
+        lines = [(heads[k % 2].format(k), "    a = a * 0.9 + x[i] * 0.1") for k in range(depth)]
+        nest = "".join(f"\n    {'    ' * k}{line}" for k in range(depth) for line in lines[k])
+        return kernel(
+            f"for i in y:\n    a = x[i]{nest * (240 // depth)}\n    y[i] = a", ROWS
+        ).source
+
+    arguments = {"x": np.linspace(0, 1, 21), "y": zeros(21), "m": 1}
+    program = Kernel(nests(40), device="cpu", flags=["--unchecked"])
+    expected = Kernel(nests(40)).run(**arguments)["y"]
+    np.testing.assert_allclose(program.run(**arguments)["y"], expected, rtol=1e-12)
+    functions = re.split(r"\ndefine ", program.explain_text("--after", "codegen"))[1:]
+    assert sum(f.startswith("internal") and ".part" in f.partition("\n")[2] for f in functions) > 6
