@@ -15,6 +15,15 @@
 
 #if defined(__SANITIZE_THREAD__)
 enum { FINDS_RACES = true };
+
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
+
+// These are not instrumented, so the sanitizer sees their calls of libc but not their atomics.
+const char *__tsan_default_suppressions(void) {
+    return "race:libLLVM\n"
+           "race:libvulkan_lvp.so\n"
+           "race:libVkLayer_khronos_validation.so\n";
+}
 #else
 enum { FINDS_RACES = false };
 #endif
@@ -108,11 +117,17 @@ static void contexts_on_the_host_share_only_the_disk_cache(void **state) {
                    work_forward_mode, work_graph, work_recording, work_explain, work_build));
 }
 
+static void each_context_has_its_own_pool(void **state) {
+    (void)state;
+    run_crowd(DEVICES("cpu", "cpu"), JOBS(work_long_launch, work_long_launch, work_long_launch));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_context_on_two_threads_is_seen_as_a_race),
         cmocka_unit_test(libraries_are_first_loaded_by_several_threads),
         cmocka_unit_test(contexts_on_the_host_share_only_the_disk_cache),
+        cmocka_unit_test(each_context_has_its_own_pool),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

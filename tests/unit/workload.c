@@ -146,6 +146,16 @@ aj_status work_launch(Work *work) {
     return compare(work, 0, NULL);
 }
 
+aj_status work_long_launch(Work *work) {
+    enum { FAR = 1000000 };
+    float values[COUNT];
+    TRY(launch(work, "grow", LIST(ARRAY(work->x), ARRAY(work->y), aj_float_argument(NULL, FAR))));
+    TRY(aj_array_read(work->y, values, sizeof values));
+    for (int i = 0; i < COUNT; i++)
+        expect(work, values[i] >= FAR && values[i] < FAR + 9, "a long loop ended wrongly");
+    return AJ_OK;
+}
+
 aj_status work_compile(Work *work, int number) {
     char right[sizeof work->printed];
     (void)snprintf(right, sizeof right, "x is %d\n", 3 + number);

@@ -25,6 +25,9 @@ WorkJob work_launch, work_print, work_bare_gradient, work_tape, work_tape_within
     work_stubborn_tape, work_tiles, work_forward_mode, work_graph, work_recording, work_explain,
     work_build, work_list_devices;
 
+// Lasts long enough for the threads of a pool to wake and take part.
+WorkJob work_long_launch;
+
 // The two halves of work_tape.
 WorkJob work_begin_tape, work_end_tape;
 
