@@ -2,9 +2,11 @@
 
 import copy
 import gc
+import multiprocessing
 import os
 import random
 import runpy
+import threading
 import weakref
 
 import pytest
@@ -613,3 +615,27 @@ def test_the_crane_learns(target, crane, rounds, goal, tmp_path):
     crane.draw(cranes, network, tmp_path / "crane.png")
     with Image.open(tmp_path / "crane.png") as picture:
         assert len(picture.getcolors(1 << 16)) > 10
+
+
+def test_a_forked_child_does_not_wait_for_another_threads_call():
+    open_device("cpu")
+    operation = aj.torch.function(square, outputs=["x"])
+    is_inside, may_leave = threading.Event(), threading.Event()
+
+    def hold():
+        with aj.torch._chain.chain.held():
+            is_inside.set()
+            may_leave.wait()
+
+    def child():
+        assert operation(torch.full((N,), 3.0, requires_grad=True)).tolist() == [9] * N
+
+    thread = threading.Thread(target=hold)
+    thread.start()
+    is_inside.wait()
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    may_leave.set()
+    process.join(60)
+    thread.join()
+    assert process.exitcode == 0

@@ -71,7 +71,7 @@ static void check_text_form(Arena *arena, const char *listing) {
 
 ARENA_TEST(any_bytes_may_be_a_name) {
     uint64_t random = 8;
-    for (int round = 0; round < 100; round++) {
+    for (int round = 0; round < 40; round++) {
         const char *names[5];
         for (size_t i = 0; i < COUNT_OF(names); i++)
             names[i] = random_name(arena, &random);

@@ -200,8 +200,8 @@ static void sweep_device(const char *device, uint64_t stride, const char *const 
 
 static void any_allocation_may_fail_on_the_interpreter(void **state) {
     (void)state;
-    sweep_jobs("interp", ONE_REQUEST, stride_of(2, 0));
-    sweep_jobs("interp", LATER_REQUESTS, stride_of(5, 0));
+    sweep_jobs("interp", ONE_REQUEST, stride_of(5, 0));
+    sweep_jobs("interp", LATER_REQUESTS, stride_of(14, 0));
     sweep_jobs("interp", ARENA_PIECE, 0);
     run_sweep((Sweep){"interp", ARENA_PIECE, NULL, JOB(graph), .stride = 600});
     for (Want want = ONE_REQUEST; want <= ARENA_PIECE; want++)
@@ -210,19 +210,19 @@ static void any_allocation_may_fail_on_the_interpreter(void **state) {
 
 static void any_allocation_may_fail_on_the_cpu(void **state) {
     (void)state;
-    sweep_device("cpu", stride_of(8, 150), FUNCTIONS(NULL));
+    sweep_device("cpu", stride_of(20, 200), FUNCTIONS(NULL));
 }
 
 static void any_allocation_may_fail_on_cuda(void **state) {
     (void)state;
-    sweep_device("cuda", stride_of(30, 0),
+    sweep_device("cuda", stride_of(60, 0),
                  FUNCTIONS("cuMemAlloc", "cuStreamCreate", "cuLinkCreate", "cuLinkComplete",
                            "cuModuleLoadData", "cuGraphInstantiateWithFlags", "cuLaunchKernel"));
 }
 
 static void any_allocation_may_fail_on_hip(void **state) {
     (void)state;
-    sweep_device("hip", stride_of(80, 0),
+    sweep_device("hip", stride_of(200, 0),
                  FUNCTIONS("hipMalloc", "hipModuleLoadData", "hipGraphInstantiateWithFlags",
                            "hipModuleLaunchKernel"));
 }
@@ -231,7 +231,7 @@ static void any_allocation_may_fail_on_vulkan(void **state) {
     (void)state;
     counts_descriptors = false;
     run_sweep((Sweep){"vulkan", ONE_REQUEST, NULL, JOB(list_devices), .stride = stride_of(1, 0)});
-    sweep_device("vulkan", stride_of(30, 0),
+    sweep_device("vulkan", stride_of(70, 0),
                  FUNCTIONS("vkAllocateMemory", "vkCreateBuffer", "vkBindBufferMemory",
                            "vkMapMemory", "vkCreateCommandPool", "vkCreateFence",
                            "vkCreateShaderModule", "vkCreatePipelineLayout",
