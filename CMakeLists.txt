@@ -75,12 +75,17 @@ target_include_directories(adjoin_objects PUBLIC include PRIVATE src ${PROJECT_B
 
 # A static library ignores visibility, so names such as `fail` would clash with a program's own.
 # Joining the objects into one lets those names be made local.
-add_custom_command(
-  OUTPUT adjoin.o
-  COMMAND ${CMAKE_LINKER} -r -o adjoin.o $<TARGET_OBJECTS:adjoin_objects>
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden adjoin.o
-  DEPENDS adjoin_objects $<TARGET_OBJECTS:adjoin_objects>
-  COMMAND_EXPAND_LISTS VERBATIM)
+function(join_objects output keeping)
+  list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_LINKER} -r -o ${output} ${objects}
+    COMMAND ${CMAKE_OBJCOPY} ${keeping} ${output}
+    DEPENDS ${ARGN} ${objects}
+    COMMAND_EXPAND_LISTS VERBATIM)
+endfunction()
+
+join_objects(adjoin.o --localize-hidden adjoin_objects)
 add_library(adjoin_static STATIC adjoin.o)
 add_library(adjoin_shared SHARED $<TARGET_OBJECTS:adjoin_objects>)
 foreach(library adjoin_static adjoin_shared)
@@ -89,18 +94,29 @@ foreach(library adjoin_static adjoin_shared)
   target_link_libraries(${library} PUBLIC ${system_libraries})
 endforeach()
 
+# The fuzzer sees the library's insides, so the command gets the two as one object.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS fuzz/*.c)
+add_library(fuzz_objects OBJECT ${sources})
+target_include_directories(fuzz_objects PRIVATE include src fuzz)
+target_compile_definitions(fuzz_objects PRIVATE _DEFAULT_SOURCE)
+join_objects(adjoin_and_fuzz.o --localize-hidden adjoin_objects fuzz_objects)
+add_library(adjoin_and_fuzz STATIC adjoin_and_fuzz.o)
+set_target_properties(adjoin_and_fuzz PROPERTIES LINKER_LANGUAGE C)
+target_include_directories(adjoin_and_fuzz PUBLIC include fuzz)
+target_link_libraries(adjoin_and_fuzz PUBLIC ${system_libraries})
+
 # These see adjoin.h and nothing else of the library.
-function(add_client name folder)
+function(add_client name folder library)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_executable(${name} ${sources} ${ARGN})
   target_compile_definitions(${name} PRIVATE _DEFAULT_SOURCE)
-  target_link_libraries(${name} PRIVATE adjoin_static)
+  target_link_libraries(${name} PRIVATE ${library})
 endfunction()
 
-add_client(adjoin_command cli)
+add_client(adjoin_command cli adjoin_and_fuzz)
 set_target_properties(adjoin_command PROPERTIES OUTPUT_NAME adjoin)
-add_client(lynx_hare examples/lynx_hare)
-add_client(bench bench examples/lynx_hare/records.c)
+add_client(lynx_hare examples/lynx_hare adjoin_static)
+add_client(bench bench adjoin_static examples/lynx_hare/records.c)
 target_include_directories(bench PRIVATE examples)
 
 # What `make` builds.

@@ -76,7 +76,7 @@ test-threads: test-build
 	python3 tests/run_c_tests.py build -C Threads -R tsan_$(TSAN)
 
 # It has a build folder of its own, so that it can run beside the tests.
-lint: C_FILES = $(shell find include src cli python examples bench tests -name '*.[ch]')
+lint: C_FILES = $(shell find include src fuzz cli python examples bench tests -name '*.[ch]')
 lint:
 	@$(INSTALL) lint
 	@$(CONFIGURE) -B build/lint $(STRICT)

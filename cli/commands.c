@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "fuzz.h"
 #include "gradient.h"
 #include "output.h"
 #include "session.h"
@@ -164,6 +165,32 @@ void build_command(const Options *options) {
     }
     require_call(&call, status);
     save_module(options->flags[FLAG_MODULE], built, options->words[0]);
+}
+
+void fuzz_command(const Options *options) {
+    const char *const *flags = options->flags;
+    const char *target = flags[FLAG_TARGET], *family = "amdgpu:";
+    if (target && strncmp(target, family, strlen(family)) != 0)
+        fail(EXIT_USAGE,
+             "--target compares LLVM's selectors, so it takes amdgpu:gfx950 or its like, not '%s'",
+             target);
+    if (options->word_count && (flags[FLAG_SEED] || flags[FLAG_PROGRAMS] || flags[FLAG_OUT]))
+        fail(EXIT_USAGE, "--seed, --count and --out are for random programs, not for files");
+    int64_t patience = flags[FLAG_PATIENCE] ? integer_flag(options, FLAG_PATIENCE, 1) : 60;
+    int status = adjoin_fuzz(&(FuzzOptions){
+        .seed = (uint64_t)integer_flag(options, FLAG_SEED, 0),
+        .count = flags[FLAG_PROGRAMS] ? (uint64_t)integer_flag(options, FLAG_PROGRAMS, 1) : 1000,
+        .device = flags[FLAG_DEVICE] ? flags[FLAG_DEVICE]
+                  : target           ? "interp"
+                                     : "cpu",
+        .chip = target ? target + strlen(family) : NULL,
+        .folder = flags[FLAG_OUT] ? flags[FLAG_OUT] : "findings",
+        .patience = patience < INT32_MAX ? (uint32_t)patience : INT32_MAX,
+        .files = options->words,
+        .file_count = options->word_count});
+    flush_output();
+    if (status)
+        finish(status);
 }
 
 void devices_command(const Options *options) {

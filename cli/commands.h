@@ -9,4 +9,5 @@ void grad_command(const Options *options);
 void check_command(const Options *options);
 void explain_command(const Options *options);
 void build_command(const Options *options);
+void fuzz_command(const Options *options);
 void devices_command(const Options *options);

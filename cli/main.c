@@ -14,36 +14,44 @@
 #define KERNEL_FLAGS (BIT(FLAG_DEVICE) | BIT(FLAG_THREADS) | BIT(FLAG_UNCHECKED) | BIT(FLAG_DEBUG))
 #define LAUNCH_FLAGS (KERNEL_FLAGS | BIT(FLAG_SEED) | BIT(FLAG_OUT))
 
+typedef enum Words { TAKES_NOTHING, TAKES_FILES, TAKES_KERNEL } Words;
+
 typedef struct Command {
     const char *name;
     const char *usage;
     const char *summary;
-    bool takes_kernel;
+    Words words;
     unsigned flags;
     void (*run)(const Options *options);
 } Command;
 
 static const Command commands[] = {
-    {"run", " FILE KERNEL NAME=VALUE...", "Run a kernel, and show the arrays that it writes.", true,
-     LAUNCH_FLAGS, run_command},
+    {"run", " FILE KERNEL NAME=VALUE...", "Run a kernel, and show the arrays that it writes.",
+     TAKES_KERNEL, LAUNCH_FLAGS, run_command},
     {"grad", " FILE KERNEL NAME=VALUE... (--loss NAME | NAME.grad=VALUE) --wrt NAME,...",
-     "Run a kernel and its gradient.", true,
+     "Run a kernel and its gradient.", TAKES_KERNEL,
      LAUNCH_FLAGS | BIT(FLAG_MEMORY) | BIT(FLAG_LOSS) | BIT(FLAG_WRT), grad_command},
     {"check", " FILE KERNEL NAME=VALUE... (--loss NAME | NAME.grad=VALUE) --wrt NAME,...",
-     "Compare a kernel's gradient with finite differences.", true,
+     "Compare a kernel's gradient with finite differences.", TAKES_KERNEL,
      KERNEL_FLAGS | BIT(FLAG_SEED) | BIT(FLAG_MEMORY) | BIT(FLAG_LOSS) | BIT(FLAG_WRT),
      check_command},
     {"explain", " FILE KERNEL [NAME=VALUE...]",
-     "Compile a kernel, and report its tasks, the paths taken and the time of each stage.", true,
+     "Compile a kernel, and report its tasks, the paths taken and the time of each stage.",
+     TAKES_KERNEL,
      KERNEL_FLAGS | BIT(FLAG_SEED) | BIT(FLAG_GRAD) | BIT(FLAG_WRT) | BIT(FLAG_JSON) |
          BIT(FLAG_AFTER),
      explain_command},
     {"build", " FILE KERNEL [NAME=VALUE...] --target T -o OUT",
-     "Compile a kernel ahead of time, into a module and its manifest.", true,
+     "Compile a kernel ahead of time, into a module and its manifest.", TAKES_KERNEL,
      BIT(FLAG_UNCHECKED) | BIT(FLAG_DEBUG) | BIT(FLAG_GRAD) | BIT(FLAG_WRT) | BIT(FLAG_TARGET) |
          BIT(FLAG_FEATURES) | BIT(FLAG_MODULE),
      build_command},
-    {"devices", "", "List the devices, and say why any is not available.", false, 0,
+    {"fuzz", " [CASE...]",
+     "Look for faults in Adjoin with random kernels, or run the cases that it found.", TAKES_FILES,
+     BIT(FLAG_DEVICE) | BIT(FLAG_SEED) | BIT(FLAG_PROGRAMS) | BIT(FLAG_TARGET) | BIT(FLAG_OUT) |
+         BIT(FLAG_PATIENCE),
+     fuzz_command},
+    {"devices", "", "List the devices, and say why any is not available.", TAKES_NOTHING, 0,
      devices_command},
 };
 
@@ -66,7 +74,7 @@ static void print_help(const Command *only) {
         printf("  adjoin %s%s\n      %s\n", command->name, command->usage, command->summary);
         flags |= command->flags;
     }
-    if (!only || only->takes_kernel)
+    if (!only || only->words == TAKES_KERNEL)
         fputs(value_help, stdout);
     puts("\nOptions:");
     for (Flag flag = 0; flag < FLAG_COUNT; flag++)
@@ -94,9 +102,11 @@ static void run(const Command *command, Options options) {
                  flag_name(flag), command->name);
     options.words++;
     options.word_count--;
-    if (command->takes_kernel ? options.word_count < 2 : options.word_count > 0)
+    bool takes_kernel = command->words == TAKES_KERNEL;
+    if (takes_kernel ? options.word_count < 2
+                     : command->words == TAKES_NOTHING && options.word_count)
         fail(EXIT_USAGE, "'%s' %s\nusage: adjoin %s%s", command->name,
-             command->takes_kernel ? "needs a file and a kernel's name" : "takes no arguments",
+             takes_kernel ? "needs a file and a kernel's name" : "takes no arguments",
              command->name, command->usage);
     command->run(&options);
 }

@@ -20,6 +20,8 @@ typedef enum Flag {
     FLAG_TARGET,
     FLAG_FEATURES,
     FLAG_MODULE,
+    FLAG_PROGRAMS,
+    FLAG_PATIENCE,
     FLAG_HELP,
     FLAG_VERSION,
     FLAG_COUNT,

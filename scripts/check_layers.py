@@ -21,11 +21,12 @@ LAYERS = (
     "src/compile",
     "src/device",
     "src/runtime",
+    "fuzz",
 )
 
 # These see the library as any user does. The benchmark also times the example.
 CLIENTS = {
-    "cli": ("include", "cli"),
+    "cli": ("include", "cli", "fuzz"),
     "python": ("include", "python"),
     "examples": ("include", "examples"),
     "bench": ("include", "examples", "bench"),
@@ -42,7 +43,7 @@ def folder_of(path: Path, root: Path) -> str:
 
 def resolve(name: str, source: Path, root: Path) -> Path | None:
     """The project's file that an #include names, or None for a system header."""
-    folders = (source.parent, root / "include", root / "src", root / "examples")
+    folders = (source.parent, root / "include", root / "src", root / "examples", root / "fuzz")
     paths = ((folder / name).resolve() for folder in folders)
     return next((path for path in paths if path.is_file() and path.is_relative_to(root)), None)
 
@@ -61,7 +62,7 @@ def faults_in(source: Path, root: Path) -> Iterator[str]:
 
 def main() -> int:
     root = Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else ROOT
-    tops = ("include", "src", *CLIENTS)
+    tops = ("include", "src", "fuzz", *CLIENTS)
     sources = sorted(path for top in tops for path in (root / top).rglob("*.[ch]"))
     faults = [fault for source in sources for fault in faults_in(source, root)]
     for fault in faults:

@@ -221,7 +221,7 @@ def test_the_seed_decides_the_random_numbers_and_the_thread_count_does_not():
     ("words", "cause"),
     [
         ("", "no command"),
-        ("launch", "unknown command 'launch'.*run, grad, check, explain, build, devices"),
+        ("launch", "unknown command 'launch'.*run, grad, check, explain, build, fuzz, devices"),
         ("run", "needs a file and a kernel's name"),
         ("run k.py", "needs a file and a kernel's name"),
         ("devices cpu", "takes no arguments"),

@@ -17,6 +17,7 @@ typedef struct Compilation {
     LlvmMachine *machine;
     const Text *text;
     Notes *notes;
+    int kind;             // of file
     LlvmContext *context; // owns `parsed`
     LlvmModule *parsed;
     LlvmBuffer *buffer;
@@ -79,7 +80,7 @@ static void generate(Compilation *compilation) {
     const Llvm *llvm = compilation->llvm;
     char *message = NULL;
     if (llvm->TargetMachineEmitToMemoryBuffer(compilation->machine, compilation->parsed,
-                                              LLVM_OBJECT_FILE, &message, &compilation->buffer) ||
+                                              compilation->kind, &message, &compilation->buffer) ||
         *compilation->complaint)
         fail_to(compilation, "compile a kernel", message, llvm->DisposeMessage);
     size_t size = llvm->GetBufferSize(compilation->buffer);
@@ -100,11 +101,12 @@ static void run_steps(void *data) {
     notes_time(compilation->notes, "llvm codegen", time);
 }
 
-Bytes compile_object(const Llvm *llvm, LlvmMachine *machine, const Text *text, Notes *notes) {
+static Bytes compile(const Llvm *llvm, LlvmMachine *machine, const Text *text, Notes *notes,
+                     int kind) {
     if (foreign_is_torn())
         fail(text->arena->environment, AJ_ERROR_DEVICE, NULL, TORN_BY_FORK);
     foreign_begin(FOREIGN_COMPILING);
-    Compilation compilation = {llvm, machine, text, notes, .context = llvm->ContextCreate()};
+    Compilation compilation = {llvm, machine, text, notes, kind, .context = llvm->ContextCreate()};
     llvm->ContextSetDiagnosticHandler(compilation.context, on_diagnostic, &compilation);
     aj_status status = guard(text->arena->environment, run_steps, &compilation);
     if (compilation.buffer)
@@ -113,4 +115,12 @@ Bytes compile_object(const Llvm *llvm, LlvmMachine *machine, const Text *text, N
     foreign_end(FOREIGN_COMPILING);
     require(text->arena->environment, status);
     return compilation.object;
+}
+
+Bytes compile_object(const Llvm *llvm, LlvmMachine *machine, const Text *text, Notes *notes) {
+    return compile(llvm, machine, text, notes, LLVM_OBJECT_FILE);
+}
+
+Bytes compile_assembly(const Llvm *llvm, LlvmMachine *machine, const Text *text) {
+    return compile(llvm, machine, text, NULL, LLVM_ASSEMBLY_FILE);
 }

@@ -10,3 +10,6 @@
 // The object is in the text's arena. `machine` is from llvm_create_machine, and `notes`, which
 // receives the time of each step, may be NULL. Unwinds.
 Bytes compile_object(const Llvm *llvm, LlvmMachine *machine, const Text *text, Notes *notes);
+
+// The same code as text, which is not terminated.
+Bytes compile_assembly(const Llvm *llvm, LlvmMachine *machine, const Text *text);
