@@ -165,7 +165,7 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
     parser.add_argument("--columns", default=",".join(COLUMNS), help="default: %(default)s")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each N")
-    parser.add_argument("--rounds", type=int, default=5, help="of which the fastest counts")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the fastest counts")
     options = parser.parse_args()
     if unknown := set(options.shapes) - set(SHAPES):
         parser.error(f"there is no shape {unknown.pop()}")

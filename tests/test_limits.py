@@ -105,3 +105,27 @@ def test_deep_control_flow_is_cut_into_functions_that_give_the_interpreters_valu
     np.testing.assert_allclose(program.run(**arguments)["y"], expected, rtol=1e-12)
     functions = re.split(r"\ndefine ", program.explain_text("--after", "codegen"))[1:]
     assert sum(f.startswith("internal") and ".part" in f.partition("\n")[2] for f in functions) > 6
+
+
+@pytest.mark.parametrize(("trips", "test"), [("m", "j != 1"), ("i % 4", "v[0] > 0.3")])
+def test_many_variables_around_parts_have_the_interpreters_values(trips, test):
+    body = f"""
+        for i in y:
+            v = aj.Vector([x[i] + k / 99 for k in range(70)])
+            count, flag, other = 0, i > 3, i % 2 == 0
+            for j in range({trips}):
+                v[0], v[1], flag, other = v[1], v[0], other, flag
+                if {test}:
+                    for k in aj.static(range(2, 70 * 30)):
+                        v[2 + k % 68] = v[2 + k % 68] * 0.5 - v[k % 70] * 0.25 + 0.1
+                else:
+                    for k in aj.static(range(2, 70)):
+                        v[k] += x[k % 5]
+                count += 1
+            y[i] = v.dot(aj.Vector([k + 1.0 for k in range(70)])) + count + 10 * flag
+    """
+    arguments = {"x": np.linspace(0, 1, 21), "y": zeros(21), "m": 3}
+    program = kernel(body, ROWS, device="cpu", flags=["--unchecked"])
+    expected = kernel(body, ROWS).run(**arguments)["y"]
+    np.testing.assert_allclose(program.run(**arguments)["y"], expected, rtol=1e-12)
+    assert program.explain_text("--after", "codegen").count("alloca") < 70

@@ -14,41 +14,6 @@ static bool is_uniform(const Simd *simd, Value value) {
     return shape_of(simd, value).variation == UNIFORM;
 }
 
-// A variable that can hold `value`.
-static Variable variable_for(Simd *simd, Value value) {
-    return new_variable(&simd->writer, ir_type(simd->function, value),
-                        shape_is_regular(shape_of(simd, value)) ? 1 : simd->lanes);
-}
-
-static void put(Simd *simd, Variable variable, Value value) {
-    Term term = variable.lanes == 1 ? scalar_of(simd, value) : vector_of(simd, value);
-    set_variable(&simd->writer, variable, term);
-}
-
-// Puts `value` in the lanes of `mask`, and leaves the others.
-static void put_where(Simd *simd, Variable variable, Term mask, Value value) {
-    Writer *writer = &simd->writer;
-    Term old = read_variable(writer, variable);
-    set_variable(writer, variable, choose(writer, mask, vector_of(simd, value), old));
-}
-
-static Variable *variables_for(Simd *simd, const Value *values, uint32_t count) {
-    Variable *variables = NEW_ARRAY(simd->writer.arena, Variable, count);
-    for (uint32_t i = 0; i < count; i++)
-        variables[i] = variable_for(simd, values[i]);
-    return variables;
-}
-
-static void put_all(Simd *simd, const Variable *variables, const Value *values, uint32_t count) {
-    for (uint32_t i = 0; i < count; i++)
-        put(simd, variables[i], values[i]);
-}
-
-static void define_all(Simd *simd, const Value *values, const Variable *variables, uint32_t count) {
-    for (uint32_t i = 0; i < count; i++)
-        define_value(simd, values[i], read_variable(&simd->writer, variables[i]));
-}
-
 // ---- If
 
 // What it costs to run an instruction for no lane at all, in cheap ops.
@@ -79,14 +44,14 @@ static bool needs_guard(const Simd *simd, const Region *arm) {
 
 // Arms that need no guard run first, so that a guarded arm that is skipped costs no select.
 static void write_divergent_if(Simd *simd, const Control *control, Term condition,
-                               const Variable *results) {
+                               const Home *results) {
     Writer *writer = &simd->writer;
     Term outer = simd->mask;
     uint32_t count = control->results.count;
     bool guarded[2] = {needs_guard(simd, &control->regions[0]),
                        needs_guard(simd, &control->regions[1])};
-    for (uint32_t i = 0; guarded[0] && guarded[1] && i < count; i++)
-        set_variable(writer, results[i], constant(writer, results[i].type, simd->lanes, 0));
+    if (guarded[0] && guarded[1])
+        put_all(simd, results, NULL, count, FULL_MASK);
 
     for (uint32_t turn = 0; turn < 2; turn++) {
         uint32_t side = guarded[1] ? turn : 1 - turn;
@@ -95,12 +60,7 @@ static void write_divergent_if(Simd *simd, const Control *control, Term conditio
         simd->mask = narrowed(simd, taken);
         Label skip = guarded[side] ? begin_if(writer, any_lane(simd, simd->mask)) : 0;
         write_region(simd, arm);
-        for (uint32_t i = 0; i < count; i++) {
-            if (turn == 0)
-                put(simd, results[i], arm->yields.items[i]);
-            else
-                put_where(simd, results[i], taken, arm->yields.items[i]);
-        }
+        put_all(simd, results, arm->yields.items, count, turn == 0 ? FULL_MASK : taken);
         if (guarded[side])
             end_if(writer, skip);
         simd->mask = outer;
@@ -111,14 +71,14 @@ static void write_if(Simd *simd, Value value) {
     const Control *control = ir_at(simd->function, value)->control;
     Value condition = ir_operand(simd->function, value, 0);
     uint32_t count = control->results.count;
-    Variable *results = variables_for(simd, control->results.items, count);
+    Home *results = homes_for(simd, control->results.items, count);
     if (is_uniform(simd, value)) {
         Label open = begin_if(&simd->writer, scalar_of(simd, condition));
         write_region(simd, &control->regions[0]);
-        put_all(simd, results, control->regions[0].yields.items, count);
+        put_all(simd, results, control->regions[0].yields.items, count, FULL_MASK);
         open = begin_else(&simd->writer, open);
         write_region(simd, &control->regions[1]);
-        put_all(simd, results, control->regions[1].yields.items, count);
+        put_all(simd, results, control->regions[1].yields.items, count, FULL_MASK);
         end_if(&simd->writer, open);
     } else {
         write_divergent_if(simd, control, vector_of(simd, condition), results);
@@ -197,18 +157,21 @@ static void end_circuit(Simd *simd, Circuit circuit, Term next, Term again) {
     end_if(writer, open);
 }
 
-// Gives each result of a divergent loop a variable, which a lane stops updating when it leaves.
-// A carried vector serves as that variable too.
-static Variable *start_results(Simd *simd, const Instruction *loop, const Variable *carried) {
+// Gives each result of a divergent loop a home, which a lane stops updating when it leaves.
+// That of a carried vector serves for this too.
+static Home *start_results(Simd *simd, const Instruction *loop, const Home *carried) {
     Values results = loop->control->results;
-    Variable *variables = arena_copy(simd->writer.arena, carried, results.count * sizeof(Variable));
+    Home *homes = arena_copy(simd->writer.arena, carried, results.count * sizeof(Home));
+    Moves moves = {0};
     for (uint32_t i = 0; i < results.count; i++) {
         if (carried[i].lanes == 1) {
-            variables[i] = variable_for(simd, results.items[i]);
-            put(simd, variables[i], loop->operands.items[LOOP_FIRST_INITIAL + i]);
+            homes[i] = home_for(simd, results.items[i], results.count);
+            PUSH(simd->writer.arena, &moves,
+                 (Move){homes[i], loop->operands.items[LOOP_FIRST_INITIAL + i], false});
         }
     }
-    return variables;
+    write_moves(simd, moves, FULL_MASK);
+    return homes;
 }
 
 static void write_loop(Simd *simd, Value value) {
@@ -220,9 +183,9 @@ static void write_loop(Simd *simd, Value value) {
     bool diverges = !is_uniform(simd, value);
     Term outer = simd->mask;
 
-    Variable *carried = variables_for(simd, body->arguments.items + 1, count);
-    put_all(simd, carried, loop->operands.items + LOOP_FIRST_INITIAL, count);
-    Variable *kept = diverges ? start_results(simd, loop, carried) : carried;
+    Home *carried = homes_for(simd, body->arguments.items + 1, count);
+    put_all(simd, carried, loop->operands.items + LOOP_FIRST_INITIAL, count, FULL_MASK);
+    Home *kept = diverges ? start_results(simd, loop, carried) : carried;
     Term zero = constant(writer, ir_type(simd->function, body->arguments.items[0]), 1, 0);
     Variable counter = variable_from(writer, zero), mask = {0};
 
@@ -234,18 +197,21 @@ static void write_loop(Simd *simd, Value value) {
     Circuit circuit = begin_circuit(simd, value, first, trips);
     if (diverges)
         simd->mask = read_variable(writer, mask);
-    define_all(simd, body->arguments.items, &counter, 1);
+    define_value(simd, body->arguments.items[0], read_variable(writer, counter));
     define_all(simd, body->arguments.items + 1, carried, count);
 
     write_region(simd, body);
 
+    hold_yielded_arguments(simd, body);
+    Moves moves = {0};
     for (uint32_t i = 0; i < count; i++) {
         bool is_kept = diverges && simd->plan.uses[results[i]] > 0;
         if (is_kept)
-            put_where(simd, kept[i], simd->mask, yields[i]);
+            PUSH(writer->arena, &moves, (Move){kept[i], yields[i], true});
         if (!is_kept || carried[i].lanes == 1)
-            put(simd, carried[i], yields[i]);
+            PUSH(writer->arena, &moves, (Move){carried[i], yields[i], false});
     }
+    write_moves(simd, moves, simd->mask);
     Term next = apply_number(writer, OP_ADD, scalar_of(simd, body->arguments.items[0]), 1);
     set_variable(writer, counter, next);
     next = as_bits(writer, next);

@@ -91,6 +91,37 @@ void write_instruction(Simd *simd, Value value);
 // Leaves out what is invariant, which must have been written already.
 void write_region(Simd *simd, const Region *region);
 
+// ---- What control flow yields and carries (homes.c)
+
+typedef struct Home {
+    uint32_t lanes;
+    Variable variable; // unless it has a cell
+    Cell cell;
+} Home;
+
+// `among` is how many values the control op has.
+Home home_for(Simd *simd, Value value, uint32_t among);
+Home *homes_for(Simd *simd, const Value *values, uint32_t count);
+
+typedef struct Move {
+    Home home;
+    Value value;    // or NO_VALUE for zero
+    bool is_masked; // it leaves the lanes outside the mask as they are
+} Move;
+
+typedef VECTOR(Move) Moves;
+
+// `mask` may differ from the present one only in lanes that will not be active again.
+void write_moves(Simd *simd, Moves moves, Term mask);
+
+// The moves are masked unless `mask` is absent. NULL gives zeros.
+void put_all(Simd *simd, const Home *homes, const Value *values, uint32_t count, Term mask);
+
+// A parked value is not read until it is used. So before a loop's homes are written, the arguments
+// that it yields must be held.
+void define_all(Simd *simd, const Value *values, const Home *homes, uint32_t count);
+void hold_yielded_arguments(Simd *simd, const Region *body);
+
 // ---- The parts of a large task (parts.c)
 
 // Writes each in order, in parts if the plan says so.
@@ -99,11 +130,18 @@ void write_instructions(Simd *simd, Values values);
 // `start` is a gap before all else in the task's own function.
 void finish_parts(Simd *simd, Text *start);
 
-// Comes before each value is defined.
+// Comes before each value is defined, or put in a variable.
 void pace_definitions(Simd *simd);
+
+// Calls a new part, of about `size` values, whose body `write` gives.
+void write_part(Simd *simd, uint32_t size, void (*write)(Simd *simd, void *data), void *data);
 
 Cell reserve_cell(Simd *simd, Term like);
 Variable open_cell(Simd *simd, Cell cell);
+
+// For a value that is in its cell already, and so belongs to no part.
+void define_parked(Simd *simd, Value value, Cell cell);
+#define NO_PART UINT32_MAX
 
 // Loads a value that another part defines: its scalar if it has one, and otherwise its vector.
 Term unpark(Simd *simd, Slot *slot);

@@ -45,6 +45,11 @@ Term unpark(Simd *simd, Slot *slot) {
     return read_variable(writer, open_cell(simd, slot->cell));
 }
 
+void define_parked(Simd *simd, Value value, Cell cell) {
+    Term scalar = {cell.type, 1, cell.lanes == 1 ? "parked" : NULL};
+    simd->slots[value] = (Slot){.scalar = scalar, .part = NO_PART, .cell = cell};
+}
+
 // This kind of fence is no instruction: it only binds the compiler.
 void pace_definitions(Simd *simd) {
     if (simd->plan.has_parts && ++simd->defined % VALUES_BETWEEN_FENCES == 0)
@@ -59,7 +64,7 @@ static void write_each(Simd *simd, const Value *values, uint32_t count) {
 }
 
 // A part's parameters have the names of its arguments, so the terms in `simd` hold inside it too.
-static void write_part(Simd *simd, const Value *values, uint32_t count, uint32_t size) {
+void write_part(Simd *simd, uint32_t size, void (*write)(Simd *simd, void *data), void *data) {
     Writer outer = simd->writer;
     uint32_t outer_part = simd->part;
     bool outer_fits = simd->part_fits;
@@ -73,13 +78,17 @@ static void write_part(Simd *simd, const Value *values, uint32_t count, uint32_t
                        simd->name, simd->part, PARKING, list);
     // Lines may be added to any part later, so all draw their names from one count.
     simd->writer.names = outer.names;
-    write_each(simd, values, count);
+    write(simd, data);
     emit(&simd->writer, "ret void");
     outer.names = simd->writer.names;
     PUSH(outer.arena, &simd->parts, simd->writer);
     simd->writer = outer;
     simd->part = outer_part;
     simd->part_fits = outer_fits;
+}
+
+static void write_run(Simd *simd, void *run) {
+    write_each(simd, ((Values *)run)->items, ((Values *)run)->count);
 }
 
 static uint32_t size_of(const Function *function, Value value) {
@@ -108,7 +117,7 @@ void write_instructions(Simd *simd, Values values) {
             size += size_of(function, values.items[end++]);
         }
         if (size >= LEAST_PART && (is_deep || (!simd->part_fits && size <= MOST_PART)))
-            write_part(simd, values.items + first, end - first, size);
+            write_part(simd, size, write_run, &(Values){values.items + first, end - first, 0});
         else
             write_each(simd, values.items + first, end - first);
     }
