@@ -114,8 +114,7 @@ static const char *compare_one(const Comparison *comparison, const Side *side, c
                         first, side->twin->name, spell_number(comparison->arena, type, theirs));
 }
 
-// Gradients are sums, whose order only the interpreter fixes, and only while no pipeline moves
-// them.
+// Gradients are sums, whose order only the interpreter fixes.
 const char *compare_bits(const Comparison *comparison, const Side *side, const Outcome *outcome,
                          const Outcome *twin) {
     bool is_ordered = !strcmp(side->device, "interp");
@@ -131,7 +130,7 @@ const char *compare_bits(const Comparison *comparison, const Side *side, const O
             difference = compare_one(comparison, side, block->name, i, block->type,
                                      block_value(block, mine->values, i),
                                      block_value(block, theirs->values, i));
-            if (!difference && mine->derivatives && is_ordered)
+            if (!difference && mine->derivatives && is_ordered && outcome->gathers == twin->gathers)
                 difference =
                     compare_one(comparison, side, derivative, i, derivative_type(block),
                                 derivative_bits(block, mine, i), derivative_bits(block, theirs, i));

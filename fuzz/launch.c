@@ -2,6 +2,7 @@
 
 #include "side.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,14 +122,16 @@ static void receive(void *user, aj_message_kind kind, const char *text) {
         run->outcome.refusal = arena_format(run->arena, "%s", text);
 }
 
-static void tally_paths(Tally *tally, Arena *scratch, const Notes *notes) {
+static void read_notes(Run *run, const Notes *notes) {
+    Arena *scratch = notes->arena;
     Map seen = {0};
     for (uint32_t i = 0; i < notes->notes.count; i++) {
         const Note *note = &notes->notes.items[i];
         const char *path = arena_format(scratch, "%s %s", note->topic, note->choice);
-        if (!strpbrk(note->choice, "123456789") || !strcmp(note->topic, "matmul"))
-            if (!map_insert(scratch, &seen, path, strlen(path))->number++)
-                tally_add(tally, HEADING_PATHS, "%s", path);
+        run->outcome.gathers |= !strcmp(path, "stencil gather");
+        bool is_size = isdigit((unsigned char)*note->choice);
+        if (!is_size && !map_insert(scratch, &seen, path, strlen(path))->number++)
+            tally_add(run->tally, HEADING_PATHS, "%s", path);
     }
 }
 
@@ -144,11 +147,11 @@ static void compile_with_notes(void *data) {
     bool is_taped = run->mode == MODE_REVERSE || run->mode == MODE_SAVE_EVERYTHING;
     for (Purpose purpose = FORWARD; purpose <= (is_taped ? TAPED_GRADIENT : FORWARD); purpose++) {
         Tasks tasks = variant_executable(variant, purpose, &pipeline)->tasks;
-        for (uint32_t i = 0; i < tasks.count; i++)
+        for (uint32_t i = 0; i < tasks.count && run->tally; i++)
             for (Value value = 1; value < tasks.items[i].body->values.count; value++)
                 run->tally->made[ir_op(tasks.items[i].body, value)] = true;
     }
-    tally_paths(run->tally, &run->context->scratch, &notes);
+    read_notes(run, &notes);
 }
 
 static aj_status launch(Run *run) {
@@ -158,7 +161,7 @@ static aj_status launch(Run *run) {
     bool is_taped = run->mode == MODE_REVERSE || run->mode == MODE_SAVE_EVERYTHING;
     aj_status status = aj_set_option(context, AJ_OPTION_SEED, 1);
     status = status ? status : aj_set_forward_mode(context, run->mode == MODE_FORWARD);
-    status = status || !run->tally ? status : run_guarded(context, compile_with_notes, run);
+    status = status ? status : run_guarded(context, compile_with_notes, run);
     status = status || !is_taped ? status : aj_tape_begin(context);
     for (uint32_t i = 0; i < run->subject->launches && !status; i++)
         status = aj_launch(setup->kernel, setup->arguments, count);

@@ -43,6 +43,7 @@ typedef struct Outcome {
     const char *error;   // any other failure
     Contents *blocks;
     Text printed;
+    bool gathers; // a stencil's gradient, whose terms then come in another order
 } Outcome;
 
 // The contexts that are open, one for each device and set of options.

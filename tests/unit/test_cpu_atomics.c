@@ -58,6 +58,38 @@ static void check_on_one_thread_and_three(Arena *arena, const char *ir, const Ta
     }
 }
 
+// Adds x[i] to y[k[i]], which never reaches the last cell of y, and then does `more`.
+static void check_sums(Arena *arena, Type type, int cells, const char *more, const char *paths) {
+    const char *name = type_name(type);
+    const char *ir = arena_format(arena,
+                                  "array @x %s[?]\narray @y %s[?]\narray @k i32[?]\n"
+                                  "function (%%i:i32) {\n%s"
+                                  "%%v:%s = load @x, %%i\n%%at:i32 = load @k, %%i\n"
+                                  "%%old:%s = atomic_add @y, %%at, %%v\n%s}",
+                                  name, name, SPREAD, name, name, more);
+    TaskRun run = {.trips = {COUNT},
+                   .arrays = {random_array(arena, type, COUNT, -2, 3, 1),
+                              random_array(arena, type, (size_t)cells + 1, 0, 2, 2),
+                              random_array(arena, AJ_I32, COUNT, 0, cells - 1, 3)}};
+    CpuDevices cpus = open_cpus(arena, 3);
+    check_on_cpus(arena, cpus, ir, &run, "sums", paths);
+    close_cpus(cpus);
+}
+
+// The arrays end at pages that fault, and the largest needs more pages than a thread may have.
+ARENA_TEST(an_array_that_is_only_added_to_has_private_sums) {
+    check_sums(arena, AJ_F32, 3, "", "private");
+    check_sums(arena, AJ_F64, 3001, "", "private");
+    check_sums(arena, AJ_I64, 40000, "", "private");
+    check_sums(arena, AJ_I32, 5000000, "", "private");
+}
+
+ARENA_TEST(any_other_array_keeps_its_atomics) {
+    check_sums(arena, AJ_I16, 100, "", "shared");
+    check_sums(arena, AJ_I32, 100, "%last:i32 = load @y, 100:i32\nstore @x, %i, %last\n", "shared");
+    check_sums(arena, AJ_I32, 100, "%none:i32 = and %old, 0:i32\nstore @x, %i, %none\n", "shared");
+}
+
 ARENA_TEST(one_cell_for_the_vector_is_reduced_across_lanes) {
     TaskRun run = {.trips = {COUNT},
                    .arrays = {random_array(arena, AJ_F32, COUNT, 0, 5, 1),
@@ -175,6 +207,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_cell_for_the_launch_accumulates_in_a_register),
         cmocka_unit_test(scattered_cells_go_lane_by_lane),
+        cmocka_unit_test(an_array_that_is_only_added_to_has_private_sums),
+        cmocka_unit_test(any_other_array_keeps_its_atomics),
         cmocka_unit_test(one_cell_for_the_vector_is_reduced_across_lanes),
         cmocka_unit_test(neighbours_add_to_overlapping_runs),
         cmocka_unit_test(threads_that_contend_lose_no_update),

@@ -3,6 +3,8 @@
 // What goes lane by lane, or across the lanes, is a function that the module defines once for each
 // op and type: a scatter-add may have hundreds of atomics, and each then compiles as one call.
 
+#include <stddef.h>
+
 #include "codegen/llvm/lanes.h"
 
 // An atomic's op and operands, as scalars or as vectors.
@@ -10,9 +12,13 @@ typedef struct Update {
     Op op;
     Term value;
     Term expected; // for compare-and-swap
+    bool has_ledger;
+    Term pages, first_page, page_count; // of that, once they are loaded
 } Update;
 
 #define ALONE ((Term){AJ_U1, 1, "%alone"})
+#define LEDGER ((Term){POINTER, 1, "%ledger"})
+#define NO_ADDRESS ((Term){POINTER, 1, "null"})
 
 static Term updated(Writer *writer, Update update, Term old) {
     if (update.op == OP_ATOMIC_EXCHANGE)
@@ -55,31 +61,101 @@ static Term update_atomically(Writer *writer, Update update, Term address) {
     return update_by_swapping(writer, update, address);
 }
 
-// In a function that has the parameter ALONE.
-static Term update_cell(Writer *writer, Update update, Term address) {
-    Variable result = new_variable(writer, update.value.type, 1);
-    Label open = begin_if(writer, ALONE);
+static Term update_alone(Writer *writer, Update update, Term address) {
     Term old = load_from(writer, update.value.type, 1, address);
     store_to(writer, address, updated(writer, update, old));
-    set_variable(writer, result, old);
+    return old;
+}
+
+// ---- Ledgers
+
+static Term member(Writer *writer, Type type, Term base, size_t offset) {
+    Term address = element_address(writer, AJ_U8, base, constant(writer, AJ_I64, 1, offset));
+    return load_from(writer, type, 1, address);
+}
+
+static Term is_address(Writer *writer, Term pointer) {
+    return assign(writer, AJ_U1, 1, "icmp ne $v, null", pointer);
+}
+
+// Nothing may use the result.
+static Term update_in_ledger(Writer *writer, Update update, Term address) {
+    Term number = assign(writer, AJ_U64, 1, "ptrtoint $v to i64", address);
+    Term index = apply(writer, OP_SUB, apply_number(writer, OP_SHR, number, LEDGER_PAGE_BITS),
+                       update.first_page);
+    index = apply(writer, OP_MIN, index, update.page_count);
+    Term slot = element_address(writer, AJ_U64, update.pages, index);
+    Variable page = variable_from(writer, load_from(writer, POINTER, 1, slot));
+    Label known = begin_if(writer, invert(writer, is_address(writer, read_variable(writer, page))));
+    Term opener = member(writer, POINTER, LEDGER, offsetof(Ledger, open));
+    set_variable(writer, page,
+                 assign(writer, POINTER, 1, "call ptr $n($v, $v) cold", opener, LEDGER, index));
+    end_if(writer, known);
+
+    Term start = read_variable(writer, page);
+    Label open = begin_if(writer, is_address(writer, start));
+    Term within = apply_number(writer, OP_AND, number, (1 << LEDGER_PAGE_BITS) - 1);
+    update_alone(writer, update, element_address(writer, AJ_U8, start, within));
     open = begin_else(writer, open);
-    set_variable(writer, result, update_atomically(writer, update, address));
+    update_atomically(writer, update, address);
     end_if(writer, open);
-    return read_variable(writer, result);
+    return update.value;
+}
+
+typedef Term CellUpdate(Writer *writer, Update update, Term address);
+typedef void Updates(Writer *writer, Update update, CellUpdate *each, void *data);
+
+// Writes `updates` once for each way that a block may have to reach its cells, in a function that
+// has the parameters ALONE and LEDGER.
+static void write_each_way(Writer *writer, Update update, Updates *updates, void *data) {
+    Label alone = begin_if(writer, ALONE);
+    updates(writer, update, update_alone, data);
+    alone = begin_else(writer, alone);
+    Label private = 0;
+    if (update.has_ledger) {
+        private = begin_if(writer, is_address(writer, LEDGER));
+        update.pages = member(writer, POINTER, LEDGER, offsetof(Ledger, pages));
+        update.first_page = member(writer, AJ_U64, LEDGER, offsetof(Ledger, first));
+        update.page_count = member(writer, AJ_U64, LEDGER, offsetof(Ledger, count));
+        updates(writer, update, update_in_ledger, data);
+        private = begin_else(writer, private);
+    }
+    updates(writer, update, update_atomically, data);
+    if (update.has_ledger)
+        end_if(writer, private);
+    end_if(writer, alone);
+}
+
+// The argument for LEDGER.
+static Term ledger_of(Simd *simd, Value atomic) {
+    Writer *writer = &simd->writer;
+    uint32_t ledger = simd->plan.accesses[atomic].ledger;
+    if (!ledger)
+        return NO_ADDRESS;
+    return load_from(writer, POINTER, 1,
+                     element_address(writer, AJ_U64,
+                                     member(writer, POINTER, SCRATCH, offsetof(Lookout, ledgers)),
+                                     constant(writer, AJ_I64, 1, ledger - 1)));
 }
 
 // ---- Across the lanes
 
+static void update_one(Writer *writer, Update update, CellUpdate *each, void *address) {
+    each(writer, update, *(Term *)address);
+}
+
 // The cell is not touched if there is nothing to apply: its address may then be out of bounds.
-static void define_reducer(LlvmText *module, const char *name, Op atomic, Term like) {
+static void define_reducer(LlvmText *module, const char *name, Update update) {
+    Term like = update.value;
     Term cell = {POINTER, 1, "%cell"}, values = {like.type, like.lanes, "%values"};
-    Writer writer =
-        begin_function(module, "internal void @$s($v, $v, $v)", name, cell, values, ALONE);
-    Op op = atomic_arithmetic(atomic);
+    Writer writer = begin_function(module, "internal void @$s($v, $v, $v, $v)", name, cell, values,
+                                   ALONE, LEDGER);
+    Op op = atomic_arithmetic(update.op);
     Term total = reduce_lanes(&writer, op, values);
     Term bits = as_bits(&writer, total);
     Label skip = begin_if(&writer, apply_number(&writer, OP_NE, bits, identity_of(op, like.type)));
-    update_cell(&writer, (Update){.op = atomic, .value = total}, cell);
+    update.value = total;
+    write_each_way(&writer, update, update_one, &cell);
     end_if(&writer, skip);
     emit(&writer, "ret void");
     end_function(&writer);
@@ -89,13 +165,15 @@ static void reduce_into_cell(Simd *simd, Value atomic, Term values) {
     Writer *writer = &simd->writer;
     Op op = ir_op(simd->function, atomic);
     Access access = ir_access(simd->function, atomic);
-    const char *name =
-        arena_format(writer->arena, "reduce.%s.%s", op_table[op].name, type_name(values.type));
+    Update update = {op, values, .has_ledger = simd->plan.accesses[atomic].ledger};
+    const char *name = arena_format(writer->arena, "reduce.%s.%s.%d", op_table[op].name,
+                                    type_name(values.type), update.has_ledger);
     if (claim_function(writer->module, name))
-        define_reducer(writer->module, name, op, values);
+        define_reducer(writer->module, name, update);
     Term cell = element_address(writer, values.type, scalar_of(simd, access.memory),
                                 scalar_of(simd, access.indices.items[0]));
-    emit(writer, "call void @$s($v, $v, $v)", name, cell, values, simd->alone);
+    emit(writer, "call void @$s($v, $v, $v, $v)", name, cell, values, simd->alone,
+         ledger_of(simd, atomic));
 }
 
 static Term identities(Simd *simd, Value atomic) {
@@ -164,31 +242,45 @@ static Term read_lane(Writer *writer, Variable vector, Term lane) {
     return load_from(writer, vector.type, 1, lane_address(writer, vector, lane));
 }
 
-static void define_lane_loop(LlvmText *module, const char *name, Op op, Term like, Type offset) {
-    Term base = {POINTER, 1, "%base"}, active = {AJ_U32, 1, "%active"};
+typedef struct LaneLoop {
+    Term base, active;
+    Variable offsets, values, expected;
+} LaneLoop;
+
+// The old values take the place of the operands.
+static void write_lane_loop(Writer *writer, Update update, CellUpdate *each, void *data) {
+    const LaneLoop *loop = data;
+    Variable waiting = variable_from(writer, loop->active);
+    Label top = begin_do(writer);
+    Term bits = read_variable(writer, waiting);
+    Term lane =
+        call_intrinsic(writer, bits, "llvm.cttz.i32", TERMS(bits, constant(writer, AJ_U1, 1, 1)));
+    Term cell = element_address(writer, loop->values.type, loop->base,
+                                read_lane(writer, loop->offsets, lane));
+    update.value = read_lane(writer, loop->values, lane);
+    update.expected = read_lane(writer, loop->expected, lane);
+    Term old = each(writer, update, cell);
+    if (!update.has_ledger)
+        store_to(writer, lane_address(writer, loop->values, lane), old);
+    bits = apply(writer, OP_AND, bits, apply_number(writer, OP_SUB, bits, 1));
+    set_variable(writer, waiting, bits);
+    end_do_while(writer, top, apply_number(writer, OP_NE, bits, 0));
+}
+
+static void define_lane_loop(LlvmText *module, const char *name, Update update, Type offset) {
+    Term like = update.value;
+    LaneLoop loop = {.base = {POINTER, 1, "%base"}, .active = {AJ_U32, 1, "%active"}};
     Term vectors[] = {{offset, like.lanes, "%offsets"},
                       {like.type, like.lanes, "%values"},
                       {like.type, like.lanes, "%expected"}};
-    Writer writer = begin_function(module, "internal $t @$s($v, $v, $v, $v, $v, $v)", like, name,
-                                   base, vectors[0], vectors[1], vectors[2], active, ALONE);
-    Variable offsets = variable_from(&writer, vectors[0]);
-    Variable values = variable_from(&writer, vectors[1]);
-    Variable expected = op == OP_ATOMIC_CAS ? variable_from(&writer, vectors[2]) : values;
-    Variable waiting = variable_from(&writer, active);
-
-    Label top = begin_do(&writer);
-    Term bits = read_variable(&writer, waiting);
-    Term lane =
-        call_intrinsic(&writer, bits, "llvm.cttz.i32", TERMS(bits, constant(&writer, AJ_U1, 1, 1)));
-    Term cell = element_address(&writer, like.type, base, read_lane(&writer, offsets, lane));
-    Update update = {op, read_lane(&writer, values, lane), read_lane(&writer, expected, lane)};
-    Term old = update_cell(&writer, update, cell);
-    store_to(&writer, lane_address(&writer, values, lane), old);
-    bits = apply(&writer, OP_AND, bits, apply_number(&writer, OP_SUB, bits, 1));
-    set_variable(&writer, waiting, bits);
-    end_do_while(&writer, top, apply_number(&writer, OP_NE, bits, 0));
-
-    emit(&writer, "ret $v", read_variable(&writer, values));
+    Writer writer =
+        begin_function(module, "internal $t @$s($v, $v, $v, $v, $v, $v, $v)", like, name, loop.base,
+                       vectors[0], vectors[1], vectors[2], loop.active, ALONE, LEDGER);
+    loop.offsets = variable_from(&writer, vectors[0]);
+    loop.values = variable_from(&writer, vectors[1]);
+    loop.expected = update.op == OP_ATOMIC_CAS ? variable_from(&writer, vectors[2]) : loop.values;
+    write_each_way(&writer, update, write_lane_loop, &loop);
+    emit(&writer, "ret $v", read_variable(&writer, loop.values));
     end_function(&writer);
 }
 
@@ -196,15 +288,16 @@ static Term update_each_lane(Simd *simd, Value atomic, Update update) {
     Writer *writer = &simd->writer;
     Access access = ir_access(simd->function, atomic);
     Term offsets = vector_of(simd, access.indices.items[0]), value = update.value;
-    const char *name = arena_format(writer->arena, "lanes.%s.%s.%s", op_table[update.op].name,
-                                    type_name(value.type), type_name(offsets.type));
+    const char *name =
+        arena_format(writer->arena, "lanes.%s.%s.%s.%d", op_table[update.op].name,
+                     type_name(value.type), type_name(offsets.type), update.has_ledger);
     if (claim_function(writer->module, name))
-        define_lane_loop(writer->module, name, update.op, value, offsets.type);
+        define_lane_loop(writer->module, name, update, offsets.type);
     Term expected =
         update.expected.name ? update.expected : (Term){value.type, value.lanes, "undef"};
-    return assign(writer, value.type, value.lanes, "call $t @$s($v, $v, $v, $v, $v, $v)", value,
+    return assign(writer, value.type, value.lanes, "call $t @$s($v, $v, $v, $v, $v, $v, $v)", value,
                   name, scalar_of(simd, access.memory), offsets, value, expected, active_bits(simd),
-                  simd->alone);
+                  simd->alone, ledger_of(simd, atomic));
 }
 
 // ---- All lanes at once, which is right when each has a cell that nothing else reaches
@@ -228,7 +321,9 @@ static Term update_plainly_if_alone(Simd *simd, Value atomic, Update update) {
 
 void write_atomic(Simd *simd, Value atomic) {
     Access access = ir_access(simd->function, atomic);
-    Update update = {.op = ir_op(simd->function, atomic), .value = vector_of(simd, access.value)};
+    Update update = {.op = ir_op(simd->function, atomic),
+                     .value = vector_of(simd, access.value),
+                     .has_ledger = simd->plan.accesses[atomic].ledger};
     if (access.expected)
         update.expected = vector_of(simd, access.expected);
     switch (simd->plan.accesses[atomic].atomic) {

@@ -26,6 +26,7 @@ typedef struct GroupUse {
 typedef struct Planner {
     Arena *arena;
     const InstructionSet *set;
+    const Task *task;
     const Function *function;
     LaneLayout layout;
     Notes *notes;
@@ -132,6 +133,27 @@ static Choice choose_atomic(Planner *planner, Value atomic, Reach reach) {
     return (Choice){ATOMIC_ACCUMULATE, NULL};
 }
 
+static void plan_ledger(Planner *planner, Value add) {
+    const Values *buffers = &planner->task->buffers;
+    uint32_t buffer = 0;
+    while (buffer < MIN(buffers->count, MOST_LEDGERS) &&
+           buffers->items[buffer] != ir_operand(planner->function, add, 0))
+        buffer++;
+    const char *reason = NULL;
+    if (group_use(planner, add)->is_mixed)
+        reason = "the task uses this memory in another way too, or uses what an atomic returns";
+    else if (type_width(element_type(planner, add)) < 32)
+        reason = "its elements have fewer than 32 bits";
+    else if (buffer == MOST_LEDGERS)
+        reason = "the task has too many arrays";
+    notes_add(planner->notes, (Note){"sums", reason ? "shared" : "private", reason,
+                                     ir_at(planner->function, add)->location});
+    if (reason)
+        return;
+    planner->plan.accesses[add].ledger = buffer + 1;
+    planner->plan.needs.summed |= (uint64_t)1 << buffer;
+}
+
 // Only an output that is written densely and never read gains from going around the cache.
 static bool can_stream(Planner *planner, Value store) {
     const GroupUse *use = group_use(planner, store);
@@ -162,6 +184,8 @@ static void plan_access(Planner *planner, Value access) {
         notes_add(planner->notes, (Note){"cache", "bypass", NULL, instruction->location});
     }
     notes_add(planner->notes, note);
+    if (instruction->op == OP_ATOMIC_ADD && plan->atomic > ATOMIC_ACCUMULATE)
+        plan_ledger(planner, access);
 }
 
 TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task, Notes *notes) {
@@ -179,6 +203,7 @@ TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task
     Planner planner = {
         .arena = arena,
         .set = set,
+        .task = task->task,
         .function = function,
         .layout = task->layout,
         .notes = notes,

@@ -23,7 +23,8 @@ typedef enum AtomicPath {
 typedef struct AccessPlan {
     Reach reach;
     AtomicPath atomic;
-    bool streams; // a store that can go around the cache
+    uint32_t ledger; // one more than its buffer, if that is summed; or zero
+    bool streams;    // a store that can go around the cache
 } AccessPlan;
 
 typedef struct TaskPlan {

@@ -37,6 +37,21 @@ typedef struct Block {
     BlockAxis axes[];
 } Block;
 
+enum { LEDGER_PAGE_BITS = 10, MOST_LEDGERS = 64 };
+
+typedef struct Book Book;
+
+// One worker's private sums for one buffer; see device/cpu/ledgers.h.
+typedef struct Ledger {
+    // For each page of addresses from `first` on, the worker's own or NULL. After `count` of them
+    // comes a NULL that stands for all other addresses.
+    char **pages;
+    uint64_t first, count;
+    char *(*open)(struct Ledger *ledger, uint64_t page); // may give NULL too
+    Book *book;
+    Type type;
+} Ledger;
+
 // What scratch memory starts with.
 typedef struct Lookout {
     Bits spare;     // for inactive lanes to use in place of their own cells
@@ -44,6 +59,7 @@ typedef struct Lookout {
     // It must renew the credit. It may leave by longjmp, since a task holds nothing.
     void (*look)(struct Lookout *lookout);
     void *data;
+    Ledger *const *ledgers; // for each buffer that is summed; each is NULL if the block has none
 } Lookout;
 
 // `scratch` is the worker's own, and aligned to 64 bytes.
@@ -54,6 +70,7 @@ typedef void TaskFunction(const Bits *inputs, char *const *buffers, const Block 
 typedef struct TaskNeeds {
     uint64_t scratch_size;
     uint64_t work;          // of one vector, less what its loops pay to the Lookout
+    uint64_t summed;        // a bit for each of Task.buffers that may have ledgers
     uint32_t streamed_size; // bytes in each iteration that Block.streaming applies to
     bool has_loops;         // so an iteration may take any time
 } TaskNeeds;

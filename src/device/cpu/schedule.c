@@ -21,6 +21,7 @@
 enum {
     CACHE_LINE = 64,
     GROWTH = 16,
+    LAUNCHES_WITHOUT_LEDGERS = 15, // after one whose adds were too scattered for them
     MIN_BLOCKS_EACH = 4,
     MAX_BLOCKS_EACH = 64,
     // A sum is accumulated in each block and then across blocks, which bounds its rounding error.
@@ -33,6 +34,7 @@ enum {
 
 typedef struct Run {
     Scheduler *scheduler;
+    const Task *task;
     const Launch *launch;
     const Variant *variant;
     uint32_t axes;
@@ -51,6 +53,7 @@ aj_status scheduler_start(Scheduler *scheduler, Environment *environment, uint32
 
 void scheduler_stop(Scheduler *scheduler) {
     pool_destroy(scheduler->pool);
+    ledgers_release(&scheduler->ledgers);
     os_release(scheduler->memory, scheduler->memory_size);
 }
 
@@ -130,6 +133,8 @@ static void run_block(Run *run, uint32_t worker, uint64_t first, uint64_t count)
     place_block(run, block, first);
     Lookout *lookout = (Lookout *)(memory + run->block_size);
     lookout->credit = WORK_BETWEEN_LOOKS;
+    if (variant->needs.summed)
+        lookout->ledgers = ledgers_of(&run->scheduler->ledgers, worker);
     if (variant->needs.has_loops)
         call_with_loops(run, block, lookout);
     else
@@ -180,6 +185,11 @@ static void run_shared(Scheduler *scheduler, TimedRun *timed, Variant *variant, 
     double fitting = variant->pace * (double)left / workers / BLOCK_SECONDS;
     uint64_t blocks = workers * (uint64_t)MAX(MIN_BLOCKS_EACH, MIN(fitting, MAX_BLOCKS_EACH));
     timed->run.alone = false;
+    if (variant->without_ledgers)
+        variant->without_ledgers--;
+    else if (variant->needs.summed)
+        ledgers_open(&scheduler->ledgers, timed->run.task, variant->needs.summed, launch, workers,
+                     fitting * BLOCK_SECONDS);
     pool_run(scheduler->pool,
              &(Job){.function = run_timed_block,
                     .data = timed,
@@ -188,6 +198,8 @@ static void run_shared(Scheduler *scheduler, TimedRun *timed, Variant *variant, 
                     .block = round_up(MIN((left - 1) / blocks + 1, MAX_BLOCK), variant->lanes),
                     .workers = workers,
                     .wait = scheduler->environment->watch.handler ? look_while_waiting : NULL});
+    if (!ledgers_close(&scheduler->ledgers, scheduler->pool))
+        variant->without_ledgers = LAUNCHES_WITHOUT_LEDGERS;
     variant->pace = timed->seconds / (double)timed->count;
 }
 
@@ -219,6 +231,7 @@ aj_status schedule_launch(Scheduler *scheduler, const Task *task, Variant *varia
     uint32_t workers = is_one_vector ? 1 : (uint32_t)MIN(launch->workers, scheduler->threads);
     uint32_t streamed = variant->needs.streamed_size;
     TimedRun timed = {.run = {.scheduler = scheduler,
+                              .task = task,
                               .launch = launch,
                               .variant = variant,
                               .axes = task->body->body.arguments.count,

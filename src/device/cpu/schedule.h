@@ -2,9 +2,7 @@
 
 #pragma once
 
-#include "base/threads.h"
-#include "codegen/llvm/simd.h"
-#include "device/device.h"
+#include "device/cpu/ledgers.h"
 
 // A task, compiled for one layout.
 typedef struct Variant {
@@ -12,7 +10,8 @@ typedef struct Variant {
     LaneLayout layout;
     uint32_t lanes;
     TaskNeeds needs;
-    double pace; // seconds that one iteration took in the last launch
+    double pace;              // seconds that one iteration took in the last launch
+    uint32_t without_ledgers; // for so many more launches
 } Variant;
 
 typedef struct Scheduler {
@@ -21,6 +20,7 @@ typedef struct Scheduler {
     uint32_t threads;
     char *memory; // the launch's buffer addresses, then each worker's block and scratch
     size_t memory_size;
+    Ledgers ledgers;
 } Scheduler;
 
 aj_status scheduler_start(Scheduler *scheduler, Environment *environment, uint32_t threads);
