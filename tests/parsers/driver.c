@@ -3,8 +3,12 @@
 // It runs each seed, and then RUNS mutants, which are the same each time. WORDS is a file of lines
 // to insert. An input that ends the process is left in the file `input`, in the current folder.
 
+#define _DEFAULT_SOURCE
+
+#include <fcntl.h>
 #include <stdbool.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "entry.h"
 
@@ -66,9 +70,9 @@ static void mutate(Input *input, const Input *words, const Input *other) {
 }
 
 // The copy ends where the input does, so that a sanitizer sees a read past it.
-static void run(const Input *input) {
-    FILE *file = fopen("input", "wb");
-    CHECK(file && fwrite(input->bytes, 1, input->size, file) == input->size && !fclose(file), "");
+static void run(const Input *input, int record) {
+    ssize_t size = (ssize_t)input->size;
+    CHECK(pwrite(record, input->bytes, input->size, 0) == size && !ftruncate(record, size), "");
     uint8_t *copy = malloc(input->size + !input->size);
     CHECK(copy, "");
     LLVMFuzzerTestOneInput(memcpy(copy, input->bytes, input->size), input->size);
@@ -80,6 +84,7 @@ int main(int count, char **arguments) {
     static Input words, input, other;
     size_t runs = strtoul(arguments[1], NULL, 10), seed_count = (size_t)count - 3;
     char **seeds = arguments + 3;
+    int record = open("input", O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
     read_input(arguments[2], &words);
     for (size_t i = 0; i < seed_count + runs; i++) {
         bool is_mutant = i >= seed_count;
@@ -88,7 +93,7 @@ int main(int count, char **arguments) {
         read_input(seeds[below(2) ? seed : below(seed_count)], &other);
         for (size_t left = is_mutant ? 1 + below(2) : 0; left > 0; left--)
             mutate(&input, &words, &other);
-        run(&input);
+        run(&input, record);
     }
     printf("%zu inputs\n", seed_count + runs);
     return remove("input");
