@@ -161,7 +161,7 @@ Operand *new_operand(Generator *generator, Need need) {
         operand.format = (TexelFormat)BETWEEN(generator, NO_FORMAT + 1, FORMAT_COUNT - 1);
         operand.channels = format_table[operand.format].channels;
         operand.channels *= operand.channels > 1;
-    } else if (generator->has[FEATURE_VECTORS] && !need.box.rank && CHANCE(generator, 30)) {
+    } else if (generator->has[FEATURE_VECTORS] && !need.box.rank && CHANCE(generator, 60)) {
         operand.channels = (uint32_t)BETWEEN(generator, 2, 4);
     }
     operand.clamps = !need.box.rank && CHANCE(generator, 8);

@@ -45,6 +45,21 @@ static Phrase *define(Generator *generator) {
     return define_as(generator, sort, length, vector_of(generator, type, length, value));
 }
 
+// A whole element of an array of vectors.
+static Phrase *define_by_load(Generator *generator) {
+    if (generator->scope.returns ||
+        !(generator->has[FEATURE_VECTORS] || generator->has[FEATURE_FORMATS]))
+        return NULL;
+    RoleKind role = CHANCE(generator, 30) ? ROLE_OWN : ROLE_READ;
+    const Operand *operand =
+        find_operand(generator, (Need){role, 0, ALL_TYPES, AJ_NO_TYPE, NO_SORT});
+    if (!operand || !operand->channels)
+        return NULL;
+    Phrase *element = element_of(generator, operand, true, true);
+    element->sort = NO_SORT;
+    return define_as(generator, SCALAR_SORT(operand->type), operand->channels, element);
+}
+
 static bool is_assignable(const Variable *variable, Sort sort) {
     return !variable->is_fixed && (!sort.type || !variable->sort.rank);
 }
@@ -107,6 +122,9 @@ static void store_leftovers(Generator *generator, Phrases *block, uint32_t first
         Phrase *value = variable->sort.rank ? NULL : place_in(generator, variable);
         if (value)
             value->sort = variable->sort;
+        if (variable->length && variable->sort.type != AJ_U1 && CHANCE(generator, 60))
+            value = PHRASE(generator, variable->sort,
+                           SPELL(generator, "%s.max() - %s[0]", variable->name, variable->name));
         Phrase *last = value ? store_value(generator, value) : tile_write(generator, variable);
         if (last)
             PUSH(generator->arena, block, last);
@@ -143,6 +161,12 @@ static Phrase *atomic_on_array(Generator *generator) {
                                        some_type(generator, op_table[op].types), NO_SORT});
     if (!operand)
         return NULL;
+    if (operand->channels && op != OP_ATOMIC_CAS && CHANCE(generator, 60)) {
+        Phrase *place = element_of(generator, operand, false, true);
+        Phrase *first = value_of(generator, SCALAR_SORT(operand->type));
+        return PHRASE(generator, NO_SORT, SPELL(generator, "aj.%s($0, $1)", op_table[op].name),
+                      place, vector_of(generator, operand->type, operand->channels, first));
+    }
     Phrase *call =
         atomic_call(generator, op, operand->type, element_of(generator, operand, false, false));
     // A gradient that needs the result is refused unless the compiler sees that the cell is its
@@ -282,9 +306,10 @@ static Phrase *parallel_loop(Generator *generator) {
 
 static Phrase *statement(Generator *generator) {
     static Phrase *(*const makers[])(Generator *) = {
-        define,          define,          define,  assign,      assign,      assign,
-        store,           store,           store,   branch,      branch,      effect,
-        atomic_on_array, atomic_on_array, tickets, serial_loop, serial_loop, atomic_on_variable};
+        define_by_load,  define_by_load, define,      define,      define,
+        assign,          assign,         assign,      store,       store,
+        store,           branch,         branch,      effect,      atomic_on_array,
+        atomic_on_array, tickets,        serial_loop, serial_loop, atomic_on_variable};
     for (;;) {
         bool is_parallel = !generator->scope.depth && CHANCE(generator, 70);
         Phrase *made = (is_parallel ? parallel_loop : PICK(generator, makers))(generator);

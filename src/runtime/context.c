@@ -6,6 +6,7 @@
 #include "base/watch.h"
 #include "compile/tactics.h"
 #include "runtime/graph.h"
+#include "runtime/pool.h"
 
 void link_insert(Link *ring, Link *link) {
     *link = (Link){ring, ring->next};
@@ -66,6 +67,7 @@ void aj_context_destroy(aj_context *context) {
         aj_array_destroy((aj_array *)context->arrays.next);
     for (size_t role = 0; role < COUNT_OF(context->hidden); role++)
         storage_release(context->hidden[role]);
+    stock_release(&context->stock);
     // The handler hears what the device says as it closes, unless shared memory puts that off.
     if (context->shares.next != &context->shares)
         context->handler = NULL;

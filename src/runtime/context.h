@@ -19,6 +19,16 @@ void link_remove(Link *link);
 
 enum { REMEMBERED_WARNINGS = 256 };
 
+enum { MOST_STOCKED = 256 };
+
+// Slabs that tapes' pools are done with. The host's memory costs more to get from the system than
+// to copy into, and one tape is usually like the last. All zeros is an empty stock.
+typedef struct Stock {
+    Storage *slabs[MOST_STOCKED];
+    uint32_t count;
+    uint64_t size;
+} Stock;
+
 struct aj_context {
     Environment environment;
     Arena arena;     // the prelude and the list of devices
@@ -52,6 +62,7 @@ struct aj_context {
     bool is_destroyed;                  // and waits for its last share
     Storage *hidden[ARRAY_PENDING + 1]; // for each role of array that tasks use as scratch
     Tape *tape;                         // while one records or runs backward
+    Stock stock;
     uint64_t tape_budget;
     uint64_t tape_statistics[AJ_TAPE_LAUNCHES_REPEATED + 1];
 };

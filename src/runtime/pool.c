@@ -5,6 +5,7 @@ enum {
     MOST_LOTS = 64,    // in a slab
     SLAB_SHARE = 64,   // a slab of several lots takes no more than this part of the limit
     LARGEST_SLAB = 16 << 20,
+    LARGEST_STOCK = 256 << 20,
 };
 
 struct Slab {
@@ -48,6 +49,31 @@ void pool_trim(Pool *pool) {
     }
 }
 
+void stock_release(Stock *stock) {
+    while (stock->count)
+        storage_release(stock->slabs[--stock->count]);
+    stock->size = 0;
+}
+
+static bool uses_stock(const Pool *pool) {
+    return pool->device->shares_host_memory && !pool->device->graph;
+}
+
+// A pool that asks for something new is unlike the last, whose slabs would only take its room.
+static Storage *new_storage(Pool *pool, uint64_t size) {
+    Stock *stock = pool->stock;
+    for (uint32_t i = stock->count; uses_stock(pool) && i-- > 0;) {
+        Storage *storage = stock->slabs[i];
+        if (storage->memory->size != size)
+            continue;
+        stock->slabs[i] = stock->slabs[--stock->count];
+        stock->size -= size;
+        return storage;
+    }
+    stock_release(stock);
+    return storage_for_scratch(pool->device, size);
+}
+
 static bool add_slab(Pool *pool, SizeClass *sizes, uint64_t size) {
     if (size > pool->limit - pool->held)
         pool_trim(pool);
@@ -61,7 +87,7 @@ static bool add_slab(Pool *pool, SizeClass *sizes, uint64_t size) {
         pool->slabs = pool->spare;
     }
     Slab *slab = pool->spare;
-    slab->storage = storage_for_scratch(pool->device, lots * size);
+    slab->storage = new_storage(pool, lots * size);
     pool->spare = slab->next_open;
     slab->size = size;
     slab->free = slab->all = UINT64_MAX >> (MOST_LOTS - lots);
@@ -101,7 +127,17 @@ void pool_give(Pool *pool, Lot lot) {
 }
 
 void pool_release(Pool *pool) {
-    for (const Slab *slab = pool->slabs; slab; slab = slab->next)
-        storage_release(slab->storage);
+    Stock *stock = pool->stock;
+    for (const Slab *slab = pool->slabs; slab; slab = slab->next) {
+        Storage *storage = slab->storage;
+        // A graph may hold it too.
+        if (!storage || storage->references > 1 || !uses_stock(pool) ||
+            stock->count == MOST_STOCKED || stock->size + storage->memory->size > LARGEST_STOCK) {
+            storage_release(storage);
+            continue;
+        }
+        stock->slabs[stock->count++] = storage;
+        stock->size += storage->memory->size;
+    }
     pool->slabs = NULL;
 }

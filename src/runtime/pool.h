@@ -21,8 +21,11 @@ typedef struct SizeClass {
     uint64_t lots;
 } SizeClass;
 
-// The caller sets the first three members, and zeroes the rest.
+void stock_release(Stock *stock);
+
+// The caller sets the first four members, and zeroes the rest.
 typedef struct Pool {
+    Stock *stock;
     Device *device;
     Arena *arena;
     uint64_t limit;
@@ -41,5 +44,5 @@ void pool_give(Pool *pool, Lot lot);
 // Releases the slabs that have no lot in use.
 void pool_trim(Pool *pool);
 
-// Releases all memory, whether or not it was given back.
+// Releases all memory, whether or not it was given back, or leaves it in the stock.
 void pool_release(Pool *pool);

@@ -39,7 +39,10 @@ aj_status aj_tape_begin(aj_context *context) {
     *tape = (Tape){.arena.environment = &context->environment,
                    .context = context,
                    .device = device,
-                   .pool = {.device = device, .arena = &tape->arena, .limit = context->tape_budget},
+                   .pool = {.stock = &context->stock,
+                            .device = device,
+                            .arena = &tape->arena,
+                            .limit = context->tape_budget},
                    .store.arena = &tape->arena,
                    .tracking = true,
                    .protecting = true};

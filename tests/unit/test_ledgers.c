@@ -69,6 +69,19 @@ ARENA_TEST(the_pages_of_all_workers_and_of_arrays_that_overlap_add_up) {
     }
 }
 
+ARENA_TEST(a_bundle_that_overhangs_its_page_reaches_the_next) {
+    Bench *bench = open_bench(arena, 200, 1);
+    size_t last = PAGE - 1 - (uintptr_t)bench->cells / sizeof(float) % PAGE;
+    for (size_t cell = last; cell < 198 * PAGE; cell += PAGE) {
+        assert_true(add(bench, 1, 0, cell, 1) && add(bench, 2, 0, cell + 3, 2));
+        Ledger *ledger = ledgers_of(&bench->ledgers, 1)[0];
+        ((float *)ledger->pages[cell / PAGE])[PAGE + 2] += 4;
+    }
+    assert_true(close_bench(bench));
+    for (size_t cell = last; cell < 198 * PAGE; cell += PAGE)
+        assert_true(bench->cells[cell] == 1 && bench->cells[cell + 3] == 6);
+}
+
 ARENA_TEST(an_address_outside_the_array_gets_no_page) {
     Bench *bench = open_bench(arena, 2, 1);
     assert_false(add(bench, 0, 0, 4 * PAGE, 1));
@@ -90,6 +103,7 @@ ARENA_TEST(a_brief_launch_gets_few_pages_and_says_when_they_ran_out) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_pages_of_all_workers_and_of_arrays_that_overlap_add_up),
+        cmocka_unit_test(a_bundle_that_overhangs_its_page_reaches_the_next),
         cmocka_unit_test(an_address_outside_the_array_gets_no_page),
         cmocka_unit_test(a_brief_launch_gets_few_pages_and_says_when_they_ran_out),
     };

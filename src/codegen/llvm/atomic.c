@@ -16,8 +16,6 @@ typedef struct Update {
     Term pages, first_page, page_count; // of that, once they are loaded
 } Update;
 
-#define ALONE ((Term){AJ_U1, 1, "%alone"})
-#define LEDGER ((Term){POINTER, 1, "%ledger"})
 #define NO_ADDRESS ((Term){POINTER, 1, "null"})
 
 static Term updated(Writer *writer, Update update, Term old) {
@@ -29,7 +27,7 @@ static Term updated(Writer *writer, Update update, Term old) {
     return choose(writer, matches, update.value, old);
 }
 
-// ---- One cell. Each of these returns the old value.
+// ---- One cell, or a bundle's few. Each of these returns the old value of one cell.
 
 static Term update_by_swapping(Writer *writer, Update update, Term address) {
     Type type = update.value.type;
@@ -56,13 +54,21 @@ static Term update_by_swapping(Writer *writer, Update update, Term address) {
 
 static Term update_atomically(Writer *writer, Update update, Term address) {
     Type type = update.value.type;
+    for (uint32_t i = 0; update.value.lanes > 1 && i < update.value.lanes; i++) {
+        Update one = {update.op, .value = assign(writer, type, 1, "extractelement $v, i32 $u",
+                                                 update.value, i)};
+        update_atomically(writer, one,
+                          element_address(writer, type, address, constant(writer, AJ_I64, 1, i)));
+    }
+    if (update.value.lanes > 1)
+        return update.value;
     if (update.op == OP_ATOMIC_ADD && type_in(type, INTEGERS))
         return assign(writer, type, 1, "atomicrmw add $v, $v monotonic", address, update.value);
     return update_by_swapping(writer, update, address);
 }
 
 static Term update_alone(Writer *writer, Update update, Term address) {
-    Term old = load_from(writer, update.value.type, 1, address);
+    Term old = load_from(writer, update.value.type, update.value.lanes, address);
     store_to(writer, address, updated(writer, update, old));
     return old;
 }
@@ -126,8 +132,7 @@ static void write_each_way(Writer *writer, Update update, Updates *updates, void
     end_if(writer, alone);
 }
 
-// The argument for LEDGER.
-static Term ledger_of(Simd *simd, Value atomic) {
+Term ledger_of(Simd *simd, Value atomic) {
     Writer *writer = &simd->writer;
     uint32_t ledger = simd->plan.accesses[atomic].ledger;
     if (!ledger)
@@ -173,6 +178,28 @@ static void reduce_into_cell(Simd *simd, Value atomic, Term values) {
     Term cell = element_address(writer, values.type, scalar_of(simd, access.memory),
                                 scalar_of(simd, access.indices.items[0]));
     emit(writer, "call void @$s($v, $v, $v, $v)", name, cell, values, simd->alone,
+         ledger_of(simd, atomic));
+}
+
+void add_to_cells(Simd *simd, Value atomic, Term sums) {
+    Writer *writer = &simd->writer;
+    Access access = ir_access(simd->function, atomic);
+    Update update = {OP_ATOMIC_ADD,
+                     {sums.type, sums.lanes, "%sums"},
+                     .has_ledger = simd->plan.accesses[atomic].ledger};
+    const char *name =
+        arena_format(writer->arena, "cells.%s.%d", mangled(writer, sums), update.has_ledger);
+    if (claim_function(writer->module, name)) {
+        Term cell = BASE;
+        Writer inner = begin_function(writer->module, "internal fastcc void @$s($v, $v, $v, $v)",
+                                      name, cell, update.value, ALONE, LEDGER);
+        write_each_way(&inner, update, update_one, &cell);
+        emit(&inner, "ret void");
+        end_function(&inner);
+    }
+    Term first = element_address(writer, sums.type, scalar_of(simd, access.memory),
+                                 scalar_of(simd, access.indices.items[0]));
+    emit(writer, "call fastcc void @$s($v, $v, $v, $v)", name, first, sums, simd->alone,
          ledger_of(simd, atomic));
 }
 
@@ -233,54 +260,71 @@ static void accumulate(Simd *simd, Value atomic, Update update) {
 
 // ---- Lane by lane
 
-// The address of one lane of a vector that is kept in memory.
-static Term lane_address(Writer *writer, Variable vector, Term lane) {
-    return element_address(writer, vector.type, vector.address, lane);
-}
-
 static Term read_lane(Writer *writer, Variable vector, Term lane) {
-    return load_from(writer, vector.type, 1, lane_address(writer, vector, lane));
+    return load_from(writer, vector.type, 1,
+                     element_address(writer, vector.type, vector.address, lane));
 }
 
 typedef struct LaneLoop {
-    Term base, active;
-    Variable offsets, values, expected;
+    Variable offsets, expected;
+    Term values;    // their address
+    uint32_t pitch; // from one lane's value to the next
+    bool gives_old; // in the place of the values
 } LaneLoop;
 
-// The old values take the place of the operands.
 static void write_lane_loop(Writer *writer, Update update, CellUpdate *each, void *data) {
     const LaneLoop *loop = data;
-    Variable waiting = variable_from(writer, loop->active);
+    Type type = update.value.type;
+    Variable waiting = variable_from(writer, ACTIVE);
     Label top = begin_do(writer);
     Term bits = read_variable(writer, waiting);
     Term lane =
         call_intrinsic(writer, bits, "llvm.cttz.i32", TERMS(bits, constant(writer, AJ_U1, 1, 1)));
-    Term cell = element_address(writer, loop->values.type, loop->base,
-                                read_lane(writer, loop->offsets, lane));
-    update.value = read_lane(writer, loop->values, lane);
-    update.expected = read_lane(writer, loop->expected, lane);
+    Term cell = element_address(writer, type, BASE, read_lane(writer, loop->offsets, lane));
+    Term place = element_address(writer, type, loop->values,
+                                 apply_number(writer, OP_MUL, lane, loop->pitch));
+    update.value = load_from(writer, type, update.value.lanes, place);
+    if (update.op == OP_ATOMIC_CAS)
+        update.expected = read_lane(writer, loop->expected, lane);
     Term old = each(writer, update, cell);
-    if (!update.has_ledger)
-        store_to(writer, lane_address(writer, loop->values, lane), old);
+    if (loop->gives_old)
+        store_to(writer, place, old);
     bits = apply(writer, OP_AND, bits, apply_number(writer, OP_SUB, bits, 1));
     set_variable(writer, waiting, bits);
     end_do_while(writer, top, apply_number(writer, OP_NE, bits, 0));
 }
 
+static Term overwrite(Writer *writer, Update update, Term address) {
+    store_to(writer, address, update.value);
+    return update.value;
+}
+
+void write_lane_updates(Writer *writer, Op op, bool has_ledger, Term element, Term offsets,
+                        Term quads) {
+    LaneLoop loop = {variable_from(writer, offsets), .values = quads, .pitch = LONGEST_BUNDLE};
+    Update update = {op, element, .has_ledger = has_ledger};
+    if (op == OP_STORE)
+        write_lane_loop(writer, update, overwrite, &loop);
+    else
+        write_each_way(writer, update, write_lane_loop, &loop);
+}
+
 static void define_lane_loop(LlvmText *module, const char *name, Update update, Type offset) {
     Term like = update.value;
-    LaneLoop loop = {.base = {POINTER, 1, "%base"}, .active = {AJ_U32, 1, "%active"}};
     Term vectors[] = {{offset, like.lanes, "%offsets"},
                       {like.type, like.lanes, "%values"},
                       {like.type, like.lanes, "%expected"}};
     Writer writer =
-        begin_function(module, "internal $t @$s($v, $v, $v, $v, $v, $v, $v)", like, name, loop.base,
-                       vectors[0], vectors[1], vectors[2], loop.active, ALONE, LEDGER);
-    loop.offsets = variable_from(&writer, vectors[0]);
-    loop.values = variable_from(&writer, vectors[1]);
-    loop.expected = update.op == OP_ATOMIC_CAS ? variable_from(&writer, vectors[2]) : loop.values;
+        begin_function(module, "internal $t @$s($v, $v, $v, $v, $v, $v, $v)", like, name, BASE,
+                       vectors[0], vectors[1], vectors[2], ACTIVE, ALONE, LEDGER);
+    Variable values = variable_from(&writer, vectors[1]);
+    LaneLoop loop = {variable_from(&writer, vectors[0]), .values = values.address, .pitch = 1,
+                     .gives_old = !update.has_ledger};
+    if (update.op == OP_ATOMIC_CAS)
+        loop.expected = variable_from(&writer, vectors[2]);
+    update.value.lanes = 1;
     write_each_way(&writer, update, write_lane_loop, &loop);
-    emit(&writer, "ret $v", read_variable(&writer, loop.values));
+    emit(&writer, "ret $v", read_variable(&writer, values));
     end_function(&writer);
 }
 

@@ -271,7 +271,12 @@ static void write_store(Simd *simd, Value store) {
 void write_instruction(Simd *simd, Value value) {
     const Instruction *instruction = ir_at(simd->function, value);
     Op op = instruction->op;
-    if (op_is(op, PURE))
+    const Bundle *bundle = simd->plan.accesses[value].bundle;
+    if (bundle && bundle->members[bundle->leader] != value)
+        return;
+    if (bundle)
+        write_bundle(simd, bundle);
+    else if (op_is(op, PURE))
         define_value(simd, value, pure_result(simd, value));
     else if (op == OP_LOAD)
         define_value(simd, value, load_lanes(simd, value));

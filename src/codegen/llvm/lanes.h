@@ -177,7 +177,28 @@ void write_prefetch(Simd *simd, Value hint);
 Term load_lanes(Simd *simd, Value access);
 void store_lanes(Simd *simd, Value access, Term value);
 
+// ---- Bundles (bundles.c)
+
+void write_bundle(Simd *simd, const Bundle *bundle);
+
 // ---- Atomics (atomic.c)
+
+// Parameters of the functions that go lane by lane.
+#define BASE ((Term){POINTER, 1, "%base"})
+#define ACTIVE ((Term){AJ_U32, 1, "%active"})
+#define ALONE ((Term){AJ_U1, 1, "%alone"})
+#define LEDGER ((Term){POINTER, 1, "%ledger"})
+
+// The argument for LEDGER.
+Term ledger_of(Simd *simd, Value atomic);
+
+// Adds each lane of `sums` to a cell, from that of an atomic whose lanes share it on.
+void add_to_cells(Simd *simd, Value atomic, Term sums);
+
+// In such a function, stores or adds a vector like `element` for each active lane. They lie at
+// `quads`, LONGEST_BUNDLE elements apart.
+void write_lane_updates(Writer *writer, Op op, bool has_ledger, Term element, Term offsets,
+                        Term quads);
 
 void write_atomic(Simd *simd, Value atomic);
 

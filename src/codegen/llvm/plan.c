@@ -164,17 +164,23 @@ static bool can_stream(Planner *planner, Value store) {
            type_size(use->type) * planner->set->lanes >= MIN_STREAMED_BYTES;
 }
 
+static void choose_paths(Planner *planner, Value access) {
+    AccessPlan *plan = &planner->plan.accesses[access];
+    plan->reach = (Reach)choose_reach(planner, access).path;
+    if (op_is_atomic(ir_op(planner->function, access)))
+        plan->atomic = (AtomicPath)choose_atomic(planner, access, plan->reach).path;
+}
+
+// Once bundles are known.
 static void plan_access(Planner *planner, Value access) {
     static const char *const reach_names[] = {"scalar", "vector", "strided", "gather"};
     static const char *const atomic_names[] = {"plain", "accumulate", "reduce", "vector", "lanes"};
     const Instruction *instruction = ir_at(planner->function, access);
     AccessPlan *plan = &planner->plan.accesses[access];
     Choice reach = choose_reach(planner, access);
-    plan->reach = (Reach)reach.path;
     Note note = {"access", reach_names[reach.path], reach.reason, instruction->location};
     if (op_is_atomic(instruction->op)) {
         Choice atomic = choose_atomic(planner, access, plan->reach);
-        plan->atomic = (AtomicPath)atomic.path;
         note = (Note){"atomic", atomic_names[atomic.path], atomic.reason, instruction->location};
     } else if (instruction->op == OP_STORE && plan->reach == REACH_APART) {
         note.choice = "scatter";
@@ -183,6 +189,10 @@ static void plan_access(Planner *planner, Value access) {
         planner->plan.needs.streamed_size += type_size(element_type(planner, access));
         notes_add(planner->notes, (Note){"cache", "bypass", NULL, instruction->location});
     }
+    if (plan->bundle && plan->bundle->is_dense)
+        note = (Note){"access", "dense", NULL, note.location};
+    else if (plan->bundle)
+        note.choice = plan->atomic == ATOMIC_REDUCE ? "reduce bundle" : "bundle";
     notes_add(planner->notes, note);
     if (instruction->op == OP_ATOMIC_ADD && plan->atomic > ATOMIC_ACCUMULATE)
         plan_ledger(planner, access);
@@ -215,6 +225,11 @@ TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task
     if (planner.plan.has_parts)
         notes_add(notes, (Note){"code", "parts", "as one function it would be slow to compile",
                                 task->task->location});
+    for (Value value = 1; value < function->values.count; value++)
+        if (is_access(ir_op(function, value)))
+            choose_paths(&planner, value);
+    if (task->layout == LAYOUT_ROWS || task->layout == LAYOUT_FLAT)
+        plan_bundles(arena, function, &planner.plan);
     for (Value value = 1; value < function->values.count; value++)
         if (is_access(ir_op(function, value)))
             plan_access(&planner, value);

@@ -20,7 +20,18 @@ typedef enum AtomicPath {
     ATOMIC_LANES,      // lane by lane
 } AtomicPath;
 
+enum { LONGEST_BUNDLE = 4 };
+
+// Accesses of one kind to neighbouring elements, which each lane makes as one.
+typedef struct Bundle {
+    Value members[LONGEST_BUNDLE]; // by their offsets
+    uint32_t count;
+    uint32_t leader; // the member in whose place all of them run
+    bool is_dense;   // each lane's elements follow those of the lane before
+} Bundle;
+
 typedef struct AccessPlan {
+    const Bundle *bundle; // or NULL
     Reach reach;
     AtomicPath atomic;
     uint32_t ledger; // one more than its buffer, if that is summed; or zero
@@ -37,6 +48,9 @@ typedef struct TaskPlan {
 } TaskPlan;
 
 TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task, Notes *notes);
+
+// The part of that which finds bundles, once each access has its reach.
+void plan_bundles(Arena *arena, const Function *function, TaskPlan *plan);
 
 // Whether an instruction that takes elements of `from` bytes and more takes this type.
 static inline bool takes_type(uint32_t from, Type type) { return from && type_size(type) >= from; }

@@ -37,7 +37,8 @@ typedef struct Block {
     BlockAxis axes[];
 } Block;
 
-enum { LEDGER_PAGE_BITS = 10, MOST_LEDGERS = 64 };
+// A page is followed by room for the rest of a bundle that begins in it.
+enum { LEDGER_PAGE_BITS = 10, LEDGER_OVERHANG = 64, MOST_LEDGERS = 64 };
 
 typedef struct Book Book;
 

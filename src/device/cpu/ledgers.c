@@ -10,6 +10,7 @@
 
 enum {
     PAGE_SIZE = 1 << LEDGER_PAGE_BITS,
+    PAGE_ROOM = PAGE_SIZE + LEDGER_OVERHANG,
     LEAST_PAGES = 16,
     MOST_PAGES = 16384,
     SHARED_FROM = 64, // pages, which take long enough to close on several threads
@@ -47,9 +48,9 @@ static char *open_page(Ledger *ledger, uint64_t page) {
     Book *book = ledger->book;
     if (page == ledger->count || book->count == book->capacity)
         return NULL;
-    uint64_t *words = (uint64_t *)(book->pages + (size_t)book->count * PAGE_SIZE);
+    uint64_t *words = (uint64_t *)(book->pages + (size_t)book->count * PAGE_ROOM);
     uint64_t blank = blank_word(ledger->type);
-    for (size_t i = 0; i < PAGE_SIZE / sizeof blank; i++)
+    for (size_t i = 0; i < PAGE_ROOM / sizeof blank; i++)
         words[i] = blank;
     book->entries[book->count] = (Entry){ledger, page};
     // A fork may stop this thread anywhere, and the child closes the book.
@@ -104,7 +105,7 @@ void ledgers_open(Ledgers *ledgers, const Task *task, uint64_t summed, const Lau
     size_t table_size = round_up(pages * sizeof(char *), CACHE_LINE);
     size_t capacity = MIN(pages, (size_t)MIN(MAX(seconds / PAGE_SECONDS, LEAST_PAGES), MOST_PAGES));
     size_t head = round_up(sizeof(Book) + capacity * sizeof(Entry), CACHE_LINE);
-    ledgers->book_size = head + capacity * PAGE_SIZE;
+    ledgers->book_size = head + capacity * PAGE_ROOM;
     if (!reserve(&ledgers->books, workers * ledgers->book_size) ||
         !reserve(&ledgers->tables, workers * table_size))
         return;
@@ -132,7 +133,7 @@ void ledgers_open(Ledgers *ledgers, const Task *task, uint64_t summed, const Lau
 
 // Only the cells that were added to are touched: the rest of the page may be anybody's.
 #define ADD_PAGE(Number, Pattern)                                                                  \
-    for (size_t at = 0; at < PAGE_SIZE; at += sizeof(Number)) {                                    \
+    for (size_t at = 0; at < size; at += sizeof(Number)) {                                         \
         Pattern pattern;                                                                           \
         Number term, sum;                                                                          \
         memcpy(&pattern, page + at, sizeof pattern);                                               \
@@ -144,16 +145,14 @@ void ledgers_open(Ledgers *ledgers, const Task *task, uint64_t summed, const Lau
         memcpy(target + at, &sum, sizeof sum);                                                     \
     }
 
-static void close_page(Entry entry, const char *page) {
-    Ledger *ledger = entry.ledger;
-    char *target = (char *)(uintptr_t)((ledger->first + entry.page) << LEDGER_PAGE_BITS);
-    uint64_t blank = blank_word(ledger->type);
-    ledger->pages[entry.page] = NULL;
-    if (ledger->type == AJ_F32) {
+static void add_page(Type type, uint64_t number, const char *page, size_t size) {
+    char *target = (char *)(uintptr_t)(number << LEDGER_PAGE_BITS);
+    uint64_t blank = blank_word(type);
+    if (type == AJ_F32) {
         ADD_PAGE(float, uint32_t)
-    } else if (ledger->type == AJ_F64) {
+    } else if (type == AJ_F64) {
         ADD_PAGE(double, uint64_t)
-    } else if (type_size(ledger->type) == sizeof(uint32_t)) {
+    } else if (type_size(type) == sizeof(uint32_t)) {
         ADD_PAGE(uint32_t, uint32_t)
     } else {
         ADD_PAGE(uint64_t, uint64_t)
@@ -167,9 +166,15 @@ static void close_shares(void *data, uint32_t worker, uint64_t first, uint64_t c
     for (uint32_t owner = 0; owner < ledgers->workers; owner++) {
         const Book *book = book_of(ledgers, owner);
         for (size_t i = 0; i < book->count; i++) {
-            Entry entry = book->entries[i];
-            if ((uint32_t)(entry.ledger->first + entry.page) % ledgers->workers - first < count)
-                close_page(entry, book->pages + i * PAGE_SIZE);
+            Ledger *ledger = book->entries[i].ledger;
+            uint64_t number = ledger->first + book->entries[i].page;
+            const char *page = book->pages + i * PAGE_ROOM;
+            if ((uint32_t)number % ledgers->workers - first < count) {
+                add_page(ledger->type, number, page, PAGE_SIZE);
+                ledger->pages[book->entries[i].page] = NULL;
+            }
+            if ((uint32_t)(number + 1) % ledgers->workers - first < count)
+                add_page(ledger->type, number + 1, page + PAGE_SIZE, LEDGER_OVERHANG);
         }
     }
 }

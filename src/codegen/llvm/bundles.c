@@ -1,0 +1,284 @@
+// Moves a bundle: each lane's few neighbouring elements at once, with a transposition in registers
+// between those and one vector for each member.
+//
+// Each kind of bundle is a function that the module defines once, since a task may have hundreds.
+// Only a dense one with no mask is written in place.
+
+#include <string.h>
+
+#include "codegen/llvm/lanes.h"
+
+enum { QUAD = LONGEST_BUNDLE };
+
+// ---- Transpositions
+
+// Within each four lanes, `a` and `b` give alternate runs of `length`, from their low or high half.
+static Term zip(Writer *writer, Term a, Term b, int length, int half) {
+    int sources[MAX_LANES];
+    for (int i = 0; i < (int)a.lanes; i++) {
+        int run = i % QUAD / length;
+        sources[i] =
+            i / QUAD * QUAD + 2 * half + run / 2 * length + i % length + run % 2 * (int)a.lanes;
+    }
+    return shuffle(writer, a, b, sources, a.lanes);
+}
+
+// Of the 4x4 blocks that stand side by side in four vectors. It is its own inverse.
+static void transpose(Writer *writer, Term *rows) {
+    Term pairs[QUAD];
+    for (int i = 0; i < QUAD; i++)
+        pairs[i] = zip(writer, rows[i & 2], rows[(i & 2) + 1], 1, i & 1);
+    for (int i = 0; i < QUAD; i++)
+        rows[i] = zip(writer, pairs[i / 2], pairs[i / 2 + 2], 2, i & 1);
+}
+
+// So many of the lanes of `a` followed by `b`, of which the first `defined` matter.
+static Term joined(Writer *writer, Term a, Term b, uint32_t count, uint32_t defined) {
+    int sources[MAX_LANES];
+    for (uint32_t i = 0; i < count; i++)
+        sources[i] = i < defined ? (int)i : -1;
+    return shuffle(writer, a, b, sources, count);
+}
+
+// Between members and the vectors that lie one after another in memory. `to_members` says which
+// way.
+static void regroup(Writer *writer, Term *vectors, uint32_t count, bool to_members) {
+    uint32_t lanes = vectors[0].lanes;
+    Term results[QUAD];
+    for (uint32_t made = 0; made < count; made++) {
+        results[made] = (Term){vectors[0].type, lanes, "undef"};
+        for (uint32_t given = 0; given < count; given++) {
+            int sources[MAX_LANES];
+            for (uint32_t i = 0; i < lanes; i++) {
+                uint32_t element = to_members ? i * count + made : made * lanes + i;
+                uint32_t vector = to_members ? element / lanes : element % count;
+                uint32_t lane = to_members ? element % lanes : element / count;
+                sources[i] = (int)(vector == given ? lanes + lane : i);
+            }
+            results[made] = shuffle(writer, results[made], vectors[given], sources, lanes);
+        }
+    }
+    for (uint32_t i = 0; i < count; i++)
+        vectors[i] = results[i];
+}
+
+static Term advanced(Writer *writer, Type type, Term address, uint64_t elements) {
+    return element_address(writer, type, address, constant(writer, AJ_I64, 1, elements));
+}
+
+// `members` gives the type, and for a store the values.
+static void move_densely(Writer *writer, Op op, Term first, Term *members, uint32_t count) {
+    Term like = members[0];
+    if (op == OP_STORE)
+        regroup(writer, members, count, false);
+    for (uint32_t i = 0; i < count; i++) {
+        Term address = advanced(writer, like.type, first, (uint64_t)i * like.lanes);
+        if (op == OP_STORE)
+            store_to(writer, address, members[i]);
+        else
+            members[i] = load_from(writer, like.type, like.lanes, address);
+    }
+    if (op == OP_LOAD)
+        regroup(writer, members, count, true);
+}
+
+// ---- Lane by lane
+
+// An inactive lane loads what the first active one does.
+static void load_apart(Writer *writer, Term offsets, Term *members, uint32_t count) {
+    Term like = members[0], rows[QUAD];
+    Term lane = call_intrinsic(writer, ACTIVE, "llvm.cttz.i32",
+                               TERMS(ACTIVE, constant(writer, AJ_U1, 1, 1)));
+    Term safe = assign(writer, offsets.type, 1, "extractelement $v, $v", offsets, lane);
+    Term bits = apply(writer, OP_SHR, splat(writer, ACTIVE, like.lanes),
+                      steps(writer, AJ_U32, like.lanes, 1));
+    Term mask = apply_number(writer, OP_NE, apply_number(writer, OP_AND, bits, 1), 0);
+    offsets = choose(writer, mask, offsets, splat(writer, safe, like.lanes));
+    for (uint32_t row = 0; row < QUAD; row++) {
+        Term pieces[MAX_LANES / QUAD];
+        for (uint32_t i = 0; i < like.lanes / QUAD; i++) {
+            Term offset = assign(writer, offsets.type, 1, "extractelement $v, i32 $u", offsets,
+                                 i * QUAD + row);
+            Term loaded = load_from(writer, like.type, count,
+                                    element_address(writer, like.type, BASE, offset));
+            pieces[i] = joined(writer, loaded, loaded, QUAD, count);
+        }
+        for (uint32_t width = 2 * QUAD; width <= like.lanes; width *= 2)
+            for (uint32_t i = 0; i < like.lanes / width; i++)
+                pieces[i] = joined(writer, pieces[2 * i], pieces[2 * i + 1], width, width);
+        rows[row] = pieces[0];
+    }
+    transpose(writer, rows);
+    for (uint32_t i = 0; i < count; i++)
+        members[i] = rows[i];
+}
+
+// Lays each lane's elements side by side on the stack, four to a lane.
+static Term lay_out_lanes(Writer *writer, const Term *members, uint32_t count) {
+    Term like = members[0], rows[QUAD];
+    for (uint32_t i = 0; i < QUAD; i++)
+        rows[i] = members[MIN(i, count - 1)];
+    transpose(writer, rows);
+    Term quads = reserve_stack(writer, like.type, like.lanes, QUAD);
+    for (uint32_t lane = 0; lane < like.lanes; lane++) {
+        int start = (int)(lane / QUAD * QUAD), sources[] = {start, start + 1, start + 2, start + 3};
+        store_to(writer, advanced(writer, like.type, quads, (uint64_t)lane * QUAD),
+                 shuffle(writer, rows[lane % QUAD], rows[lane % QUAD], sources, QUAD));
+    }
+    return quads;
+}
+
+// ---- Adds to cells that all lanes share
+
+// The sum of each member's lanes, side by side.
+static Term sum_lanes(Writer *writer, const Term *members, uint32_t count) {
+    Term rows[QUAD], pairs[2];
+    for (uint32_t i = 0; i < QUAD; i++)
+        rows[i] = members[MIN(i, count - 1)];
+    for (int i = 0; i < 2; i++) {
+        Term low = zip(writer, rows[2 * i], rows[2 * i + 1], 1, 0);
+        pairs[i] = apply(writer, OP_ADD, low, zip(writer, rows[2 * i], rows[2 * i + 1], 1, 1));
+    }
+    Term low = zip(writer, pairs[0], pairs[1], 2, 0);
+    Term sums = apply(writer, OP_ADD, low, zip(writer, pairs[0], pairs[1], 2, 1));
+    for (uint32_t half = sums.lanes / 2; half >= QUAD; half /= 2) {
+        int upper[MAX_LANES];
+        for (uint32_t i = 0; i < half; i++)
+            upper[i] = (int)(half + i);
+        low = joined(writer, sums, sums, half, half);
+        sums = apply(writer, OP_ADD, low, shuffle(writer, sums, sums, upper, half));
+    }
+    return joined(writer, sums, sums, count, count);
+}
+
+static void reduce_bundle(Simd *simd, const Bundle *bundle, Term *members) {
+    for (uint32_t i = 0; i < bundle->count; i++)
+        members[i] = where_active(
+            simd, members[i],
+            constant_like(&simd->writer, members[i], identity_of(OP_ADD, members[i].type)));
+    add_to_cells(simd, bundle->members[0], sum_lanes(&simd->writer, members, bundle->count));
+}
+
+// ---- Functions
+
+typedef struct Mover {
+    Op op;
+    uint32_t count;
+    bool is_dense, has_ledger;
+    Term offsets, members[QUAD]; // as the function's parameters
+    const char *result;          // its type
+} Mover;
+
+static void finish_mover(Writer *writer, const Mover *mover, const Term *members) {
+    const char *whole = "undef";
+    for (uint32_t i = 0; mover->op == OP_LOAD && i < mover->count; i++)
+        whole = assign(writer, members[i].type, 1, "insertvalue $s $s, $v, $u", mover->result,
+                       whole, members[i], i)
+                    .name;
+    emit(writer, "ret $s $s", mover->result, mover->op == OP_LOAD ? whole : "");
+}
+
+static void define_mover(LlvmText *module, const char *name, Mover mover, const char *parameters) {
+    Writer function =
+        begin_function(module, "internal fastcc $s @$s($s)", mover.result, name, parameters);
+    Writer *writer = &function;
+    Term like = mover.members[0];
+    Variable results[QUAD];
+    for (uint32_t i = 0; i < mover.count; i++)
+        results[i] = new_variable(writer, like.type, like.lanes);
+    Label open = 0;
+    for (int is_dense = mover.is_dense; is_dense >= 0; is_dense--) {
+        Term members[QUAD];
+        for (uint32_t i = 0; i < QUAD; i++)
+            members[i] = mover.members[i];
+        if (is_dense) {
+            open = begin_if(writer, apply_number(writer, OP_EQ, ACTIVE, (1U << like.lanes) - 1));
+            Term offset =
+                assign(writer, mover.offsets.type, 1, "extractelement $v, i32 0", mover.offsets);
+            move_densely(writer, mover.op, element_address(writer, like.type, BASE, offset),
+                         members, mover.count);
+        } else if (mover.op == OP_LOAD) {
+            load_apart(writer, mover.offsets, members, mover.count);
+        } else {
+            Term element = {like.type, mover.count, NULL};
+            write_lane_updates(writer, mover.op, mover.has_ledger, element, mover.offsets,
+                               lay_out_lanes(writer, members, mover.count));
+        }
+        for (uint32_t i = 0; mover.op == OP_LOAD && i < mover.count; i++)
+            set_variable(writer, results[i], members[i]);
+        open = is_dense ? begin_else(writer, open) : open;
+    }
+    if (mover.is_dense)
+        end_if(writer, open);
+    for (uint32_t i = 0; mover.op == OP_LOAD && i < mover.count; i++)
+        mover.members[i] = read_variable(writer, results[i]);
+    finish_mover(writer, &mover, mover.members);
+    end_function(writer);
+}
+
+static void call_mover(Simd *simd, const Bundle *bundle, Term base, Term offsets, Term *members) {
+    static const char *const names[QUAD] = {"%first", "%second", "%third", "%fourth"};
+    Writer *writer = &simd->writer;
+    Value leader = bundle->members[bundle->leader];
+    Mover mover = {ir_op(simd->function, leader),
+                   bundle->count,
+                   bundle->is_dense,
+                   simd->plan.accesses[leader].ledger,
+                   {offsets.type, offsets.lanes, "%offsets"},
+                   .result = "void"};
+    Term given[5 + QUAD] = {base, offsets, active_bits(simd), simd->alone, ledger_of(simd, leader)};
+    Term taken[5 + QUAD] = {BASE, mover.offsets, ACTIVE, ALONE, LEDGER};
+    Text result = {.arena = writer->arena};
+    for (uint32_t i = 0; i < mover.count; i++) {
+        taken[5 + i] = mover.members[i] = (Term){members[0].type, simd->lanes, names[i]};
+        given[5 + i] = members[i];
+        const char *typed = list_terms(writer, &taken[5 + i], 1);
+        text_format(&result, "%s%.*s", i ? ", " : "{", (int)(strlen(typed) - strlen(names[i])),
+                    typed);
+    }
+    uint32_t count = mover.op == OP_LOAD ? 3 : 5 + mover.count;
+    if (mover.op == OP_LOAD)
+        mover.result = arena_format(writer->arena, "%s}", result.data);
+    const char *name =
+        arena_format(writer->arena, "bundle.%s.%s.%u.%s.%d%d", op_table[mover.op].name,
+                     type_name(members[0].type), mover.count, type_name(offsets.type),
+                     mover.is_dense, mover.has_ledger);
+    if (claim_function(writer->module, name))
+        define_mover(writer->module, name, mover, list_terms(writer, taken, count));
+    const char *arguments = list_terms(writer, given, count);
+    if (mover.op != OP_LOAD) {
+        emit(writer, "call fastcc void @$s($s)", name, arguments);
+        return;
+    }
+    Term whole = assign(writer, AJ_U8, 1, "call fastcc $s @$s($s)", mover.result, name, arguments);
+    for (uint32_t i = 0; i < mover.count; i++)
+        members[i] = assign(writer, members[i].type, simd->lanes, "extractvalue $s $n, $u",
+                            mover.result, whole, i);
+}
+
+void write_bundle(Simd *simd, const Bundle *bundle) {
+    Writer *writer = &simd->writer;
+    Value leader = bundle->members[bundle->leader];
+    Access access = ir_access(simd->function, leader);
+    Op op = ir_op(simd->function, leader);
+    Type type = ir_type(simd->function, access.memory);
+    Term members[QUAD] = {0}, base = scalar_of(simd, access.memory);
+    for (uint32_t i = 0; i < bundle->count; i++)
+        members[i] = op == OP_LOAD
+                         ? (Term){type, simd->lanes, NULL}
+                         : vector_of(simd, ir_access(simd->function, bundle->members[i]).value);
+    if (simd->plan.accesses[leader].atomic == ATOMIC_REDUCE) {
+        reduce_bundle(simd, bundle, members);
+        return;
+    }
+    bool is_in_place = bundle->is_dense && !simd->mask.name;
+    Term offset = (is_in_place ? scalar_of : vector_of)(simd, access.indices.items[0]);
+    offset = apply_number(writer, OP_SUB, offset, bundle->leader);
+    if (is_in_place)
+        move_densely(writer, op, element_address(writer, type, base, offset), members,
+                     bundle->count);
+    else
+        call_mover(simd, bundle, base, offset, members);
+    for (uint32_t i = 0; op == OP_LOAD && i < bundle->count; i++)
+        define_value(simd, bundle->members[i], members[i]);
+}
