@@ -260,11 +260,25 @@ static void store_streaming(Simd *simd, Term address, Term value) {
     end_if(writer, open);
 }
 
+// Without mask registers a masked store may take ten times as long as a plain one, as on AMD's.
+static void store_under_mask(Simd *simd, Term address, Term value, Term mask) {
+    Writer *writer = &simd->writer;
+    if (simd->set->has_mask_registers) {
+        masked_store(simd, "store", address, value, mask);
+        return;
+    }
+    Label open = begin_if(writer, every_lane(simd, mask));
+    store_to(writer, address, value);
+    open = begin_else(writer, open);
+    masked_store(simd, "store", address, value, mask);
+    end_if(writer, open);
+}
+
 static void store_run(Simd *simd, const Place *place, const Run *run, Term value) {
     Writer *writer = &simd->writer;
     if (place->plan.reach == REACH_VECTOR) {
         if (run->mask.name)
-            masked_store(simd, "store", run->first, value, run->mask);
+            store_under_mask(simd, run->first, value, run->mask);
         else if (place->plan.streams && !simd->mask.name)
             store_streaming(simd, run->first, value);
         else
