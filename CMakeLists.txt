@@ -94,6 +94,9 @@ foreach(library adjoin_static adjoin_shared)
   target_link_libraries(${library} PUBLIC ${system_libraries})
 endforeach()
 
+# A fork may register an exit handler, which must not outlive its code.
+target_link_options(adjoin_shared PRIVATE LINKER:-z,nodelete)
+
 # The fuzzer sees the library's insides, so the command gets the two as one object.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS fuzz/*.c)
 add_library(fuzz_objects OBJECT ${sources})

@@ -7,6 +7,8 @@
 
 #include "front/front.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum { LONGEST_BLOCK = 1 << 22 };
 
 Type derivative_type(const Block *block) { return block->type == AJ_F64 ? AJ_F64 : AJ_F32; }
@@ -213,8 +215,8 @@ static void fill_block(Arena *arena, Block *block) {
     for (uint32_t i = 0; i < block->count; i++)
         store_bits(block->type, block->data + (size_t)i * size,
                    roll_number(&dice, block->type, block->flavour, i));
-    block->seeds = NEW_ARRAY(arena, double, (size_t)block->count * block->channels);
-    for (uint32_t i = 0; i < block->count * block->channels; i++)
+    block->seeds = NEW_ARRAY(arena, double, value_count(block));
+    for (uint32_t i = 0; i < value_count(block); i++)
         block->seeds[i] = block->flavour <= FLAVOUR_COUNTING ? 1 : roll_between(&dice, -8, 8) / 4.0;
 }
 
@@ -248,8 +250,8 @@ static Binding declare(Kernel *kernel, const Parameter *parameter, const Argumen
 }
 
 Case *read_case(Arena *arena, const char *name, const char *text) {
-    Source *source = NEW(arena, Source);
-    *source = (Source){.name = name, .text = text, .size = (uint32_t)strlen(text)};
+    text += strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0 : strlen(BYTE_ORDER_MARK);
+    const Source *source = source_create(arena, name, text, strlen(text));
     KernelFile *file = kernel_file_open(arena, prelude_create(arena, USUAL_DEFAULTS), source);
     const Signature *signature = kernel_file_find(file, "case");
     uint32_t count = signature->parameters.count;

@@ -68,6 +68,8 @@ const char *spell_number(Arena *arena, Type type, Bits bits);
 // The type of a block's gradient and dual.
 Type derivative_type(const Block *block);
 
+static inline uint32_t value_count(const Block *block) { return block->count * block->channels; }
+
 // One value of a block whose contents are `data`: an element, or the code of a packed channel.
 Bits block_value(const Block *block, const char *data, uint32_t position);
 

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static uint32_t value_count(const Block *block) { return block->count * block->channels; }
-
 static const char *suffix_of(Mode mode) { return mode == MODE_FORWARD ? ".dual" : ".grad"; }
 
 static Bits derivative_bits(const Block *block, const Contents *contents, uint32_t position) {

@@ -96,8 +96,10 @@ static void write_folder(Fuzzer *fuzzer, const char *folder, const char *text,
                       options->chip ? options->chip : ""));
     Request *request = new_request(fuzzer, "case.py", text);
     snprintf(request->folder, sizeof request->folder, "%s", folder);
-    worker_run(&fuzzer->worker);
+    Verdict verdict = worker_run(&fuzzer->worker);
     worker_retire(&fuzzer->worker);
+    if (verdict.status == AJ_ERROR_FILE)
+        fail(arena->environment, verdict.status, NULL, "%s", verdict.message + strlen("error: "));
 }
 
 static void announce(Fuzzer *fuzzer, const char *subject, const Verdict *verdict) {

@@ -50,7 +50,7 @@ static aj_array *derivative_of(const aj_array *array, Mode mode) {
 }
 
 static size_t derivative_size(const Block *block) {
-    return (size_t)block->count * block->channels * type_size(derivative_type(block));
+    return (size_t)value_count(block) * type_size(derivative_type(block));
 }
 
 static aj_status upload(Arena *arena, aj_context *context, const Block *block, Mode mode,
@@ -63,7 +63,7 @@ static aj_status upload(Arena *arena, aj_context *context, const Block *block, M
         return status;
     Type type = derivative_type(block);
     char *seeds = arena_allocate(arena, 1, derivative_size(block));
-    aj_convert(type, seeds, AJ_F64, block->seeds, (size_t)block->count * block->channels);
+    aj_convert(type, seeds, AJ_F64, block->seeds, value_count(block));
     status = (mode == MODE_FORWARD ? aj_array_require_dual : aj_array_require_grad)(*array);
     return status ? status
                   : aj_array_write(derivative_of(*array, mode), seeds, derivative_size(block));

@@ -166,6 +166,8 @@ void run_trial(Contexts *contexts, const FuzzOptions *options, const Request *re
     if (status == CASE_IS_UNDECIDED)
         tally_add(trial.tally, HEADING_UNDECIDED, "%s",
                   gist(&trial.arena, environment_error(environment)));
+    if (status == AJ_ERROR_FILE) // which outranks what was being listed
+        progress->verdict.kind = VERDICT_AGREES;
     if (status != AJ_OK) {
         conclude(&trial, status == CASE_IS_UNDECIDED ? VERDICT_UNDECIDED : VERDICT_MALFORMED,
                  environment_error(environment));

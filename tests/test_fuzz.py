@@ -90,6 +90,16 @@ def test_a_case_that_once_failed_agrees(case, tmp_path):
     assert_no_finding(fuzz(tmp_path, case, *flags), 1)
 
 
+def test_the_manuals_case_runs_on_every_side_however_it_was_saved(tmp_path):
+    source = re.search(r"```python\n(.*?)```", (ROOT / "docs/fuzzing.md").read_text(), re.S)[1]
+    source = source.replace("# checks\n", "")
+    (tmp_path / "é case.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
+    result = fuzz(tmp_path, "é case.py", "--device", "interp")
+    assert_no_finding(result, 1)
+    modes = {"interp reverse", "interp save-everything", "interp forward", "interp (all)"}
+    assert modes <= counts(result.stdout, "Sides that ran").keys()
+
+
 def write_case(folder, body, header="# block m f32 8 counting 0 derivative"):
     source = textwrap.dedent(f"""\
         {header}

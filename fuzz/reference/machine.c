@@ -180,8 +180,9 @@ static void run_region(Machine *machine, const Region *region) {
 // ---- Arguments and results
 
 static Cell *load_block(Machine *machine, const Block *block) {
-    Cell *cells = NEW_ARRAY(machine->arena, Cell, (size_t)block->count * block->channels);
-    for (uint32_t i = 0; i < block->count * block->channels; i++) {
+    Cell *cells = NEW_ARRAY(machine->arena, Cell, value_count(block));
+    machine->expectation->blocks[block->position].first_node = machine->trace.last_node + 1;
+    for (uint32_t i = 0; i < value_count(block); i++) {
         cells[i].number = exact_number(block->type, block_value(block, block->data, i));
         cells[i].number.node = block->has_derivative ? ++machine->trace.last_node : 0;
     }
@@ -226,28 +227,32 @@ static void bind_leaves(Machine *machine, const Case *subject, Cell *const *bloc
     }
 }
 
-// Inputs' nodes were numbered in order, from one.
+// The node of a value on entry, or on exit.
+static uint32_t node_of(const Machine *machine, const Block *block, uint32_t position,
+                        bool on_exit) {
+    const Expected *expected = &machine->expectation->blocks[block->position];
+    return on_exit ? expected->values[position].node : expected->first_node + position;
+}
+
 static void differentiate(Machine *machine, const Case *subject, Modes mode) {
     Derivative *derivatives = NEW_ARRAY(machine->arena, Derivative, machine->trace.last_node + 1);
     bool is_forward = mode == FORWARD_MODE;
-    for (int is_swept = 0; is_swept < 2; is_swept++) {
-        if (is_swept)
-            sweep_trace(&machine->trace, derivatives, mode);
-        for (uint32_t i = 0, input = 1; i < subject->blocks.count; i++) {
-            const Block *block = subject->blocks.items[i];
-            Expected *expected = &machine->expectation->blocks[i];
-            uint32_t count = block->has_derivative ? block->count * block->channels : 0;
-            Ball **balls = is_forward ? &expected->duals : &expected->gradients;
-            if (count && !is_swept)
-                *balls = NEW_ARRAY(machine->arena, Ball, count);
-            for (uint32_t k = 0; k < count; k++, input++) {
-                uint32_t node = is_forward == is_swept ? expected->values[k].node : input;
-                if (is_swept)
-                    (*balls)[k] = derivative_at(derivatives, node);
-                else
-                    seed_derivative(derivatives, node, block->seeds[k], derivative_type(block));
-            }
-        }
+    for (uint32_t i = 0; i < subject->blocks.count; i++) {
+        const Block *block = subject->blocks.items[i];
+        for (uint32_t k = 0; block->has_derivative && k < value_count(block); k++)
+            seed_derivative(derivatives, node_of(machine, block, k, !is_forward), block->seeds[k],
+                            derivative_type(block));
+    }
+    sweep_trace(&machine->trace, derivatives, mode);
+    for (uint32_t i = 0; i < subject->blocks.count; i++) {
+        const Block *block = subject->blocks.items[i];
+        Expected *expected = &machine->expectation->blocks[i];
+        if (!block->has_derivative)
+            continue;
+        Ball *balls = NEW_ARRAY(machine->arena, Ball, value_count(block));
+        for (uint32_t k = 0; k < value_count(block); k++)
+            balls[k] = derivative_at(derivatives, node_of(machine, block, k, is_forward));
+        *(is_forward ? &expected->duals : &expected->gradients) = balls;
     }
 }
 
@@ -272,7 +277,7 @@ Expectation *run_reference(Arena *arena, const Case *subject, Leeway leeway) {
         run_region(&machine, &function->body);
 
     for (uint32_t i = 0; i < subject->blocks.count; i++) {
-        uint32_t count = subject->blocks.items[i]->count * subject->blocks.items[i]->channels;
+        uint32_t count = value_count(subject->blocks.items[i]);
         expectation->blocks[i].values = NEW_ARRAY(arena, Number, count);
         for (uint32_t k = 0; k < count; k++)
             expectation->blocks[i].values[k] = blocks[i][k].number;

@@ -11,6 +11,7 @@
 typedef struct Expected {
     Number *values; // for a formatted array, codes
     Ball *gradients, *duals;
+    uint32_t first_node; // of the values on entry, whose nodes are in order
 } Expected;
 
 typedef struct Expectation {

@@ -37,30 +37,31 @@ static Number sum_line(Machine *machine, Type type, Line line) {
     return sum;
 }
 
+// `least` is what the greatest is at least, or NaN if that is not known.
+static bool may_win(Type type, Number element, double least) {
+    return isnan(least) || real_of_rank(type, element.high) >= least;
+}
+
 // Elements that tie share the derivative equally.
 static Number greatest_in_line(Machine *machine, Type type, Line line) {
     Number greatest = fold_line(machine, OP_MAX, type, line);
     if (!type_in(type, FLOATS))
         return greatest;
     greatest = with_either_zero(greatest);
-    double least = real_of_rank(type, greatest.low);
-    bool is_certain = !greatest.knowledge && least == real_of_rank(type, greatest.high);
-    uint32_t winners = 0;
-    for (int is_counted = 0; is_counted < 2; is_counted++) {
-        for (uint32_t i = 0; i < line.length; i++) {
-            Number element = along(line, i);
-            if (!greatest.knowledge && !isnan(least) &&
-                !(real_of_rank(type, element.high) >= least))
-                continue;
-            is_certain &= real_of_rank(type, element.low) == least;
-            winners += !is_counted;
-            Ball share = {1.0 / winners, 8 * unit_roundoff(type) / winners};
-            bool is_sure = is_certain || (winners == 1 && !greatest.knowledge && !isnan(least));
-            if (is_counted)
-                trace_edge(&machine->trace, &greatest, element, is_sure ? share : DOUBTFUL_SLOPE,
-                           type);
-        }
+    double least = greatest.knowledge ? NAN : real_of_rank(type, greatest.low);
+    uint32_t rivals = 0;
+    bool all_tie = least == real_of_rank(type, greatest.high);
+    for (uint32_t i = 0; i < line.length; i++) {
+        rivals += may_win(type, along(line, i), least);
+        all_tie &= !may_win(type, along(line, i), least) ||
+                   real_of_rank(type, along(line, i).low) == least;
     }
+    Ball share = {1.0 / rivals, 8 * unit_roundoff(type) / rivals};
+    bool is_sure = all_tie || (rivals == 1 && !isnan(least));
+    for (uint32_t i = 0; i < line.length; i++)
+        if (may_win(type, along(line, i), least))
+            trace_edge(&machine->trace, &greatest, along(line, i), is_sure ? share : DOUBTFUL_SLOPE,
+                       type);
     return greatest;
 }
 
