@@ -32,6 +32,8 @@ bench: all
 	@$(BUILD) build --target bench
 	build/bench
 	python3 bench/python_overhead.py
+	python3 bench/rivals measure $(RIVALS)
+	python3 bench/rivals report --chart build/rivals.svg
 
 # What only running the tests needs is installed during the build.
 test-build:

@@ -18,6 +18,8 @@ VULKAN_PACKAGES=(mesa-lavapipe=26.2.3 libvulkan-loader vulkan-validation-layers 
 TORCH=.tools/torch
 SWIFTSHADER=.tools/swiftshader
 HIP=.tools/hip
+WARP=.tools/warp
+WARP_VERSION=1.20.1
 missing=()
 
 say() { echo "install: $*" >&2; }
@@ -207,6 +209,15 @@ install_torch() {
     fi
 }
 
+# Only the benchmark uses Warp, so it stays out of the tests' packages.
+install_warp() {
+    [ -d $WARP/warp_lang-$WARP_VERSION.dist-info ] && return
+    say "installing into $WARP: warp-lang==$WARP_VERSION"
+    rm -rf $WARP
+    quietly $VENV/bin/pip install --no-deps --target $WARP warp-lang==$WARP_VERSION ||
+        say "cannot install it; the benchmark will name it as missing"
+}
+
 # unpack PACKAGE FOLDER TAR_OPTION...
 unpack() {
     local download
@@ -252,7 +263,8 @@ test)
     wait
     link_cairo
     ;;
-lint | bench | parsers) install_packages && install_python_tools ;;
+bench) install_packages && install_python_tools && install_warp ;;
+lint | parsers) install_packages && install_python_tools ;;
 *) install_packages ;;
 esac
 exit 0
