@@ -114,7 +114,7 @@ def test_a_run_names_each_rival_that_is_wrong_crashes_or_is_missing(tmp_path, mo
     subprocess.run(command, check=True)
     found = results.merge([output])
     faults = {(r.entrant.package, r.measure): r.fault for r in found.records if r.fault}
-    assert faults == {("taichi", "gradient"): "wrong by 50%"} | {
+    assert faults == {("taichi", "gradient"): "wrong by 50.0%"} | {
         (package, mode): fault
         for mode in MODES
         for package, fault in [

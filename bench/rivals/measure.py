@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,7 +64,7 @@ class Run:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch = options, scratch
         self.records: dict[tuple[Entrant, float, str], Record] = {}
-        self.verdicts: dict[tuple[str, float], dict[str, Sketches]] = {}
+        self.verdicts: dict[tuple[str, float], dict[str, Sketches] | Failure] = {}
         self.versions: dict[str, str] = {}
         self.began, self.load = time.monotonic(), os.getloadavg()[0]
 
@@ -105,21 +106,26 @@ class Run:
         self.versions[entrant.package] = opened["version"]
         return opened
 
-    def judge(self, workload: str, scale: float) -> dict[str, Sketches]:
+    def judge(self, workload: str, scale: float) -> dict[str, Sketches] | Failure:
         if (workload, scale) not in self.verdicts:
             with contextlib.closing(self.worker(self.scratch / "judge")) as worker:
-                verdict = worker.ask("judge", workload, scale, self.options.judge)
+                try:
+                    verdict = worker.ask("judge", workload, scale, self.options.judge)
+                except Failure as failure:
+                    verdict = failure
             self.verdicts[workload, scale] = verdict
         return self.verdicts[workload, scale]
 
     def fault_in(self, result: Sketches, entrant: Entrant, size: float, mode: str) -> str:
-        try:
-            distance = error(result, self.judge(entrant.workload, self.scale(entrant, size))[mode])
-        except Failure as failure:
-            return f"not judged, since the run in f64 failed: {failure}"
+        verdict = self.judge(entrant.workload, self.scale(entrant, size))
+        if isinstance(verdict, Failure):
+            return f"not judged, since the run in f64 failed: {verdict}"
+        distance = error(result, verdict[mode])
         if distance <= TOLERANCES[mode]:
             return ""
-        return f"wrong by {distance:.0%}" if math.isfinite(distance) else "wrong: not finite"
+        if not math.isfinite(distance):
+            return "wrong: not finite"
+        return f"wrong by {distance:.1%}" if distance < 1 else "wrong by more than its size"
 
     # ---- Who takes part
 
@@ -183,13 +189,8 @@ class Run:
     def check_forms(self) -> None:
         entrants = [entrant for entrant in self.forms() if entrant == self.tried(entrant)]
         jobs = self.options.jobs
-
-        def prepare_verdict(workload: str) -> None:
-            with contextlib.suppress(Failure):
-                self.judge(workload, TINY)
-
         in_parallel(jobs, self.import_once, {(e.package, e.device): e for e in entrants}.values())
-        in_parallel(jobs, prepare_verdict, self.options.workloads)
+        in_parallel(jobs, lambda workload: self.judge(workload, TINY), self.options.workloads)
         in_parallel(jobs, lambda entrant: self.start(entrant, is_cold=True), entrants)
         self.save("checked the forms")
 
@@ -208,7 +209,7 @@ class Run:
             self.start(entrant, is_cold=False)
 
         for turn in range(self.options.starts):
-            in_parallel(self.options.jobs, lambda each: cold_then_warm(each, turn), entrants)  # noqa: B023
+            in_parallel(self.options.jobs, partial(cold_then_warm, turn=turn), entrants)
             self.save("timed the starts")
 
     # ---- The full sizes
@@ -231,7 +232,7 @@ class Run:
         for size in self.options.sizes:
             # One workload alone has too few compilations to keep many cores busy.
             if self.options.jobs > 1:
-                in_parallel(self.options.jobs, lambda e: self.fill_cache(e, size), entrants)  # noqa: B023
+                in_parallel(self.options.jobs, partial(self.fill_cache, size=size), entrants)
                 self.save(f"compiled for size {size:g}")
             races: dict[tuple[str, str], list[Entrant]] = {}
             for entrant in entrants:
