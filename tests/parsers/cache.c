@@ -96,7 +96,11 @@ static void read_whole_file(Bytes file) {
     cache_write(cache, &context->scratch, keys[MEMO], file);
     write_file(files_list(&context->scratch, folder, any_name).items->name, file);
     Bytes contents;
-    CHECK(cache_read(cache, &context->scratch, keys[MEMO], &contents), "it has no checksum");
+    if (cache_read(cache, &context->scratch, keys[MEMO], &contents))
+        return;
+    // libFuzzer watches comparisons, and so comes upon right checksums.
+    Digest sum = digest_parts(PARTS({&keys[MEMO], sizeof(Digest)}, contents));
+    CHECK(file.size == sizeof sum + contents.size && !memcmp(file.data, &sum, sizeof sum), "");
 }
 
 // A cache with no room must evict all that is its own, and may touch nothing else.
