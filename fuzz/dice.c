@@ -36,6 +36,14 @@ static int64_t edge(Dice *dice, uint32_t width) {
     return (int64_t)(roll_chance(dice, 50) ? size : 0 - size);
 }
 
+// Some faults need two of the most special at once, as the lowest integer over -1 does.
+static int64_t wild_integer(Dice *dice, Type type) {
+    int64_t specials[] = {(int64_t)type_lowest(type), (int64_t)type_highest(type), -1, 0, 1};
+    if (roll_chance(dice, 45))
+        return ONE_OF(dice, specials);
+    return roll_chance(dice, 50) ? edge(dice, type_width(type)) : (int64_t)roll(dice);
+}
+
 static Bits wild_float(Dice *dice, Type type) {
     static const double specials[] = {0, 0, 1, 0.5, 1.5, 2.5, INFINITY, NAN};
     Bits sign = (Bits)roll_chance(dice, 50) << (type_width(type) - 1);
@@ -64,8 +72,8 @@ Bits roll_number(Dice *dice, Type type, Flavour flavour, uint32_t position) {
         whole = roll_between(dice, type_in(type, UNSIGNED) ? 0 : -3, 4);
     if (flavour == FLAVOUR_MODERATE)
         whole = roll_between(dice, type_in(type, UNSIGNED) ? 0 : -120, 120);
-    if (flavour == FLAVOUR_WILD)
-        whole = roll_chance(dice, 50) ? edge(dice, type_width(type)) : (int64_t)roll(dice);
+    if (flavour == FLAVOUR_WILD && !is_float)
+        whole = wild_integer(dice, type);
     if (!is_float)
         return bits_of_integer(type, whole);
     if (flavour == FLAVOUR_WILD)
