@@ -86,6 +86,9 @@ static Circle *circle_of(const Shader *shader, Map *circles, Value array, Circle
 static void join_circles(const Shader *shader, Map *circles) {
     Values arrays = shader->task->buffers;
     for (uint32_t i = 0; i < arrays.count; i++) {
+        // A texel buffer is reached through no pointer, and overlaps nothing that is written.
+        if (ir_is_texel_buffer(shader->function, arrays.items[i]))
+            continue;
         const ArrayViews *views = shader_views(shader, arrays.items[i]);
         for (CircleKind kind = OVERLAPPING; kind <= POOLED; kind++) {
             Circle *circle = circle_of(shader, circles, arrays.items[i], kind);
