@@ -15,7 +15,7 @@ from rivals.workload import Inputs
 
 PERIOD = 4099  # a prime, after which a direction repeats
 DIRECTIONS = np.random.default_rng(1).normal(size=(6, PERIOD))
-STEP = 1e-7  # of a parameter's spread
+STEP = 1e-6  # of a parameter's spread; a smaller one magnifies the ray marcher's jumps
 
 Sketches = dict[str, list[float]]
 

@@ -13,7 +13,8 @@ WARP_FORMS = ("loop with break", "a launch for each step")
 GPU_SCALE = 32
 SPHERES, TRIPS = 4, 32
 TAICHI_STACK = (SPHERES + 2) * (TRIPS + 2)
-TOUCH, SHARPNESS, WALL = 1e-4, 8.0, 4.0
+TOUCH = 1e-5  # the picture jumps by this much where a ray takes one more step
+SHARPNESS, WALL = 8.0, 4.0
 
 
 def make_inputs(scale: float, random: np.random.Generator) -> Inputs:
