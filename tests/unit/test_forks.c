@@ -3,6 +3,7 @@
 
 #define _POSIX_C_SOURCE 200809L // NOLINT(bugprone-reserved-identifier)
 
+#include <glob.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -61,7 +62,39 @@ static _Noreturn void leave_child(void) {
 
 // ---- In the parent
 
+static void nap(long microseconds) {
+    nanosleep(&(struct timespec){.tv_nsec = 1000 * microseconds}, NULL);
+}
+
+// A thread has started once it sleeps, or has run for two ticks. See proc_pid_stat(5).
+static bool is_starting(const char *stat_path) {
+    char state = 'S', thread[16] = "", ticks[24] = "";
+    FILE *file = fopen(stat_path, "r");
+    if (!file)
+        return false;
+    int count = fscanf(file, "%15s (%*[^)]) %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %23s",
+                       thread, &state, ticks);
+    fclose(file);
+    return count == 3 && strtol(thread, NULL, 10) != getpid() && state != 'S' &&
+           strtol(ticks, NULL, 10) < 2;
+}
+
+// A pool's helpers allocate as they start, which may be after their launch has returned. It takes
+// two looks, since one thread may sleep only until another is done.
+static void await_starting_threads(void) {
+    for (int calm_looks = 0; calm_looks < 2; nap(200)) {
+        glob_t threads;
+        assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+        calm_looks++;
+        for (size_t i = 0; i < threads.gl_pathc; i++)
+            calm_looks = is_starting(threads.gl_pathv[i]) ? 0 : calm_looks;
+        globfree(&threads);
+    }
+}
+
 static pid_t start_child(void) {
+    if (SANITIZED)
+        await_starting_threads();
     fflush(NULL);
     pid_t child = fork();
     assert_true(child >= 0);
@@ -89,10 +122,6 @@ static void run(Work *work, WorkJob *job) {
     const char *problem = work_problem(work, job(work));
     if (problem)
         fail_msg("%s: %s", work->device, problem);
-}
-
-static void nap(long microseconds) {
-    nanosleep(&(struct timespec){.tv_nsec = 1000 * microseconds}, NULL);
 }
 
 // ---- Beside a busy thread
