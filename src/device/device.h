@@ -66,6 +66,25 @@ typedef struct Command {
     const Launch *launch;
 } Command;
 
+// A feature, an extension or a chip, by the name that a manifest gives it; or a limit.
+typedef struct Need {
+    const char *name;
+    uint64_t least; // of a limit
+} Need;
+
+typedef VECTOR(Need) Needs;
+
+// A module that was built ahead of time for this kind of device. Its tasks have the leaves and the
+// counters of lowered ones, but not their code. They and the entries outlive the program.
+typedef struct Prebuilt {
+    const char *name; // for errors
+    Bytes code;       // aligned for any type, and followed by a zero byte
+    Tasks tasks;
+    const void *entries; // for each task, an EntryPoint on Vulkan and otherwise a PtxEntry
+    Needs features, extensions, limits;
+    uint64_t most_bytes; // in one buffer; the device lowers it to what the module can reach
+} Prebuilt;
+
 typedef struct DeviceOptions {
     int index;        // negative for the best one
     uint32_t threads; // zero for one a core
@@ -119,6 +138,9 @@ typedef struct DeviceKind {
                                Sequence **sequence, const char **reason);
     aj_status (*run_sequence)(Device *device, Sequence *sequence);
     void (*drop_sequence)(Device *device, Sequence *sequence);
+
+    // If set: as `compile`, but of code that is finished. It names any need that it does not meet.
+    aj_status (*load)(Device *device, Prebuilt *prebuilt, Program **program);
 } DeviceKind;
 
 // A device's own state begins with this.
