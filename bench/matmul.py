@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 ROUNDS = 7
 ROUND_FLOPS = 5e13  # of each contender: enough to settle at the limit on power
@@ -183,29 +184,37 @@ class VulkanRace:
 
 
 def time_vulkan() -> None:
-    aj.init(aj.vulkan, enable_fallback=False)
-    tactic = os.environ.get("ADJOIN_TACTIC", "coopmat")
+    """Each tile runs on the tactic that it gets unasked, and for comparison on `coopmat`."""
+    aj.init(aj.vulkan, enable_fallback=False, offline_cache=False)
     contest = VulkanRace((4096, 4096, 4096))
-    tiles, best = [(128, 256, 48), (128, 128, 32), (128, 128, 16)], "(128, 256, 48), stage=2"
-    taken = {}
-    for tile in tiles:
+    tactics = {(128, 256, 48): "coopmat"}  # which has no room for what coopmat2 reserves
+    tactics |= dict.fromkeys(
+        [(128, 256, 32), (128, 128, 32), (128, 128, 16), (64, 64, 32)], "coopmat2"
+    )
+    names = []
+
+    def enter(tile: Size, stages: int, tactic: str) -> None:
+        kernel, name = kernels.tiled(*tile, stages), f"{tile}, stage={stages}, {tactic}"
+        contest.enter(name, kernel)
+        taken = kernel.report()["pipeline"][0]["stages"]
+        require_tactic(kernel, tactic, taken)
+        names.append((name, taken))
+
+    for tile, tactic in tactics.items():
         for stages in range(1, 5):
-            name, kernel = f"{tile}, stage={stages}", kernels.tiled(*tile, stages)
-            contest.enter(name, kernel)
-            taken[name] = kernel.report()["pipeline"][0]["stages"]
-            require_tactic(kernel, tactic, taken[name])
-    contest.enter("fused", layer := kernels.fused(*tiles[0], 2), is_fused=True)
-    require_tactic(layer, tactic, 2)
+            enter(tile, stages, tactic)
+        if tactic != "coopmat":
+            with mock.patch.dict(os.environ, ADJOIN_TACTIC="coopmat"):
+                enter(tile, 2, "coopmat")
+    best = "(128, 256, 48), stage=2, coopmat"
+    contest.enter("fused", layer := kernels.fused(128, 256, 48, 2), is_fused=True)
+    require_tactic(layer, "coopmat", 2)
     contest.enter("plain", kernels.untiled)
     speeds = contest.run()
-    print(f"{contest.torch.cuda.get_device_name()}, Vulkan: {tactic} at {contest.size}")
-    for name, stages in taken.items():
-        print_ratio(
-            f"{name} (has {stages}), beside cuBLAS",
-            speeds[name],
-            speeds["cuBLAS"],
-            0.4 if name == best else None,
-        )
+    print(f"{contest.torch.cuda.get_device_name()}, Vulkan at {contest.size}, beside cuBLAS")
+    for name, stages in names:
+        target = 0.4 if name == best else None
+        print_ratio(f"{name} (has {stages})", speeds[name], speeds["cuBLAS"], target)
     print_ratio("the best, beside a thread for each output", speeds[best], speeds["plain"], 11)
     print_ratio("bias, GELU and a bf16 store, beside the best", speeds["fused"], speeds[best], 0.9)
 

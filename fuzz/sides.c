@@ -38,7 +38,7 @@ static const Variation poorer_devices[] = {
 // Those that a device does not take first.
 static const Variation tactics[] = {
     {"", "ADJOIN_TACTIC", "scalar", false},
-    {"vulkan", "ADJOIN_TACTIC", "coopmat2", false},
+    {"vulkan", "ADJOIN_TACTIC", "coopmat", false},
     {"cuda", "ADJOIN_TACTIC", "mma", false},
     {0},
 };

@@ -42,7 +42,7 @@ def tactic(request):
 
 
 def forcing(tactic, mask=""):
-    return masked(mask) | ({"ADJOIN_TACTIC": tactic} if tactic != "coopmat" else {})
+    return masked(mask) | {"ADJOIN_TACTIC": tactic}
 
 
 def tactics(report):
@@ -79,15 +79,24 @@ def test_a_product_of_any_size_runs_on_matrices(tactic, dtype, tile, transposed)
 def test_a_subgroup_may_be_left_without_a_fragment():
     """Three fragments get four subgroups."""
     side = 8 if is_lavapipe() else 16
-    report = check_product(product("f16", (3 * side, side, 16)), ALIGNED, "vulkan").explain()
+    case = product("f16", (3 * side, side, 16))
+    report = check_product(case, ALIGNED, "vulkan", forcing("coopmat")).explain()
     assert tactics(report) == ["coopmat" if offers("f16") else "scalar"]
 
 
 def test_bf16_runs_on_matrices_only_where_they_are_listed():
-    report = check_product(product("bf16", (16, 16, 16)), ALIGNED, "vulkan").explain()
+    case = product("bf16", (16, 16, 16))
+    report = check_product(case, ALIGNED, "vulkan", forcing("coopmat")).explain()
     assert tactics(report) == ["coopmat" if offers("bf16") else "scalar"]
     if offers("f16") and not offers("bf16"):
         assert declined(report) == "the device offers no configuration for bf16"
+
+
+def test_the_widest_matrices_on_offer_are_taken_unasked():
+    kernel = check_product(product("f16", (64, 64, 32)), RAGGED, "vulkan", gradient=True)
+    first = next((name for name in ("coopmat2", "coopmat") if offers("f16", name)), "scalar")
+    assert tactics(kernel.explain()) == [first]
+    assert tactics(kernel.explain("--grad")) == [first] * 2
 
 
 def test_a_gradient_runs_on_the_same_tactic(tactic):
@@ -105,7 +114,7 @@ def test_a_gradient_that_does_not_fit_whole_is_multiplied_in_slices(tile, transp
         pytest.skip("needs cooperative matrices")
     case = product("f16", tile, transposed=transposed)
     limits = [49152] if tile[0] == 128 else range(14336, 0, -1024)
-    for env in (masked(f"maxComputeSharedMemorySize={most}") for most in limits):
+    for env in (forcing("coopmat", f"maxComputeSharedMemorySize={most}") for most in limits):
         if "factors sliced" in Kernel(case.source, device="vulkan", env=env).explain_text("--grad"):
             break
     else:

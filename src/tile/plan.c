@@ -278,7 +278,7 @@ static bool place_shelves(TilePlan *plan, uint64_t *room) {
 }
 
 static TilePlan *draft(const Function *function, const Target *target, uint32_t lanes,
-                       uint32_t slice, const char *shortage) {
+                       uint32_t slice, Shortage shortage) {
     Arena *arena = function->arena;
     uint32_t count = function->values.count;
     TilePlan *plan = NEW(arena, TilePlan);
@@ -305,18 +305,34 @@ static TilePlan *draft(const Function *function, const Target *target, uint32_t 
     return plan;
 }
 
+// The plan with the deepest slices whose tactics fit, or NULL.
+static TilePlan *fit(const Function *function, const Target *target, uint32_t lanes,
+                     Shortage shortage, uint64_t *room) {
+    for (uint32_t slice = 0; !slice || slice >= SHALLOWEST_SLICE;
+         slice = slice ? slice / 2 : DEEPEST_SLICE) {
+        TilePlan *plan = draft(function, target, lanes, slice, shortage);
+        if (place_shelves(plan, room))
+            return plan;
+    }
+    return NULL;
+}
+
 TilePlan *plan_tiles(const Function *function, const Target *target, uint32_t lanes, Notes *notes) {
     uint64_t room = 0;
-    TilePlan *plan = draft(function, target, lanes, 0, NULL);
-    for (uint32_t slice = DEEPEST_SLICE; slice >= SHALLOWEST_SLICE && !place_shelves(plan, &room);
-         slice /= 2)
-        plan = draft(function, target, lanes, slice, NULL);
-    if (!place_shelves(plan, &room)) {
-        const char *shortage = arena_format(
+    Shortage shortage = {0};
+    uint32_t reserved = target->matrices[SCOPE_WORKER].reserved_bytes;
+    TilePlan *plan = fit(function, target, lanes, shortage, &room);
+    if (!plan && reserved) {
+        shortage.of_reserve = arena_format(
+            function->arena,
+            "the loop's factors need the %u bytes of shared memory that it reserves", reserved);
+        plan = fit(function, target, lanes, shortage, &room);
+    }
+    if (!plan) {
+        shortage.of_any = arena_format(
             function->arena, "the loop's factors need more than the %u bytes of shared memory",
             target->workgroups.common_bytes);
-        plan = draft(function, target, lanes, 0, shortage);
-        place_shelves(plan, &room);
+        plan = fit(function, target, lanes, shortage, &room);
     }
     settle_pipes(plan, &room);
     note_products(plan, notes);

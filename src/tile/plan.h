@@ -101,9 +101,14 @@ TileShape reduced_shape(const TilePlan *plan, Value reduction, TileAxis *axis);
 // each lane along it.
 TileLayout partial_layout(const TileLayout *layout, TileAxis axis);
 
+// Reasons, or NULL, to decline each tactic that needs common memory.
+typedef struct Shortage {
+    const char *of_any;
+    const char *of_reserve; // which the driver takes for itself
+} Shortage;
+
 // plan_products.c: chooses the lanes unless they are set, and the tactics, and makes the stagings.
-// With `shortage`, it declines for that reason every tactic that needs common arrays.
-void plan_products(TilePlan *plan, const char *shortage);
+void plan_products(TilePlan *plan, Shortage shortage);
 void note_products(const TilePlan *plan, Notes *notes);
 
 // slices.c

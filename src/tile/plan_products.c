@@ -6,8 +6,8 @@
 #include "tile/plan.h"
 
 // The best first. The last takes anything.
-static const Tactic *const tactics[] = {&wgmma_tactic,    &mma_tactic,  &coopmat_tactic,
-                                        &coopmat2_tactic, &simd_tactic, &scalar_tactic};
+static const Tactic *const tactics[] = {&wgmma_tactic,   &mma_tactic,  &coopmat2_tactic,
+                                        &coopmat_tactic, &simd_tactic, &scalar_tactic};
 
 enum { ELEMENTS_EACH = 8, FEWEST_LANES = 32, MOST_LANES = 256 };
 
@@ -80,7 +80,7 @@ static const char *forced_tactic(const TilePlan *plan) {
 }
 
 // The first product to be planned chooses the lanes, and the first of each shape its layout.
-static void choose_tactic(TilePlan *plan, ProductPlan *chosen, const char *shortage) {
+static void choose_tactic(TilePlan *plan, ProductPlan *chosen, Shortage shortage) {
     Arena *arena = plan->function->arena;
     const char *forced = plan->target->tactic ? plan->target->tactic : forced_tactic(plan);
     const TileLayout *layout = find_layout(plan, plan->shapes[chosen->product.value]);
@@ -98,7 +98,9 @@ static void choose_tactic(TilePlan *plan, ProductPlan *chosen, const char *short
                                   forced);
         reason = reason ? reason : tactic->plan(arena, &trial, plan->target, lanes);
         if (!reason && tactic->needs_common)
-            reason = shortage;
+            reason = shortage.of_any;
+        if (!reason && trial.reserved_bytes)
+            reason = shortage.of_reserve;
         if (!reason && layout && !layouts_equal(layout, &trial.layout))
             reason = "another product of this shape spreads its sum differently";
         chosen->declines[i] = reason;
@@ -202,7 +204,7 @@ static void find_accumulator(TilePlan *plan, const Region *body, uint32_t positi
         plan->homes[value] = HOME_ACCUMULATOR;
 }
 
-void plan_products(TilePlan *plan, const char *shortage) {
+void plan_products(TilePlan *plan, Shortage shortage) {
     const Function *function = plan->function;
     VECTOR(ProductPlan *) products = {0};
     TileShape largest = TILE_SHAPE(1, 1);

@@ -424,15 +424,16 @@ static const char *multiply(Generation *generation, bool in_subgroups, uint32_t 
     return note->choice;
 }
 
-ARENA_TEST(bf16_is_multiplied_in_subgroups_or_else_in_the_whole_workgroup) {
-    for (int in_subgroups = 0; in_subgroups < 2; in_subgroups++) {
+ARENA_TEST(bf16_is_multiplied_in_the_whole_workgroup_if_the_task_can_spare_the_reserve) {
+    for (int has_room = 0; has_room < 2; has_room++) {
         Generation generation = prepare(arena, RICH);
-        assert_string_equal(multiply(&generation, in_subgroups, 49152),
-                            in_subgroups ? "coopmat" : "coopmat2");
+        assert_string_equal(multiply(&generation, true, has_room ? 49152 : 14592 + 8191),
+                            has_room ? "coopmat2" : "coopmat");
         assert_int_equal(generation.tasks.items[0].lanes, 128);
         assert_int_equal(generation.spirv.entries[0].subgroup_size, 32);
-        assert_int_equal(generation.spirv.entries[0].common_bytes,
-                         23040 + (in_subgroups ? 0 : 8192));
+        assert_int_equal(generation.spirv.entries[0].common_bytes, has_room ? 23040 + 8192 : 14592);
+        if (!has_room)
+            assert_non_null(strstr(generation.notes.notes.items[0].reason, "need the 8192 bytes"));
     }
 }
 
@@ -465,7 +466,8 @@ int main(void) {
         cmocka_unit_test(a_batch_of_adds_finds_its_peers_once),
         cmocka_unit_test(each_task_is_an_entry_point_with_its_own_arguments),
         cmocka_unit_test(the_listing_has_an_instruction_a_line),
-        cmocka_unit_test(bf16_is_multiplied_in_subgroups_or_else_in_the_whole_workgroup),
+        cmocka_unit_test(
+            bf16_is_multiplied_in_the_whole_workgroup_if_the_task_can_spare_the_reserve),
         cmocka_unit_test(matrices_need_their_features_and_the_memory_that_the_driver_reserves),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
