@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/files.h"
@@ -153,6 +154,10 @@ static void try_file(Fuzzer *fuzzer, const char *path) {
     announce(fuzzer, path, &verdict);
 }
 
+static volatile sig_atomic_t is_interrupted;
+
+static void interrupt(int number) { is_interrupted = number; }
+
 static void run(void *data) {
     Fuzzer *fuzzer = data;
     const FuzzOptions *options = fuzzer->options;
@@ -167,7 +172,8 @@ static void run(void *data) {
              options->device, verbs[opening.kind], opening.message);
 
     uint64_t seed = options->seed;
-    while (fuzzer->programs < (options->file_count ? options->file_count : options->count)) {
+    uint64_t count = options->file_count ? options->file_count : options->count;
+    while (fuzzer->programs < count && !(is_interrupted && fuzzer->programs)) {
         if (options->file_count)
             try_file(fuzzer, options->files[fuzzer->programs]);
         else
@@ -185,7 +191,12 @@ static void run(void *data) {
 int adjoin_fuzz(const FuzzOptions *options) {
     Environment environment = {0};
     Fuzzer fuzzer = {.arena.environment = &environment, .options = options};
+    // The first Ctrl-C lets the present program end, and the second does not.
+    struct sigaction before,
+        once = {.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
+    sigaction(SIGINT, &once, &before);
     aj_status status = guard(&environment, run, &fuzzer);
+    sigaction(SIGINT, &before, NULL);
     if (status != AJ_OK)
         fprintf(stderr, "adjoin: %s\n", environment_error(&environment));
     worker_close(&fuzzer.worker);

@@ -2,9 +2,12 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import textwrap
+import time
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +57,19 @@ def compare_random_programs(device, tmp_path):
 @pytest.mark.parametrize("device", ["interp", "cpu", "vulkan", "cuda"])
 def test_random_programs_show_no_difference(device, tmp_path):
     compare_random_programs(device, tmp_path)
+
+
+def test_an_interrupted_run_ends_with_its_summary(tmp_path):
+    words = [COMMAND, "fuzz", "--device", "interp", "--count", "1000000000"]
+    with subprocess.Popen(
+        words, cwd=tmp_path, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as run:
+        status = Path(f"/proc/{run.pid}/status")
+        while not int(re.search(r"SigCgt:\s*(\w+)", status.read_text())[1], 16) & 2:
+            time.sleep(0.01)
+        os.killpg(run.pid, signal.SIGINT)
+        assert re.search(r"^[1-9]\d* programs?, .*: 0 findings\.$", run.stdout.read(), re.M)
+    assert run.returncode == 0
 
 
 def test_hip_shows_no_difference_either(tmp_path):
