@@ -24,6 +24,17 @@ def test_a_products_gradient_is_two_products_on_its_tactic(device, dtype, transp
     assert (backward["tape"]["saved"], backward["tape"]["bytes"]) == (0, 0)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "expected"), [("f16", [0, 4, np.inf]), ("bf16", [2.0**-25, 4, 2.0**16])]
+)
+def test_a_products_gradient_has_the_range_of_its_factors(dtype, expected):
+    multiply = Kernel(product(dtype, (4, 4, 4)).source)
+    a, b = (np.ones(shape, tile_cases.STORAGE[dtype]) for shape in ((3, 1), (1, 1)))
+    seed = np.array([[2.0**-25], [4], [2.0**16]], "f4")
+    result = multiply.grad("a", {"c": seed}, a=a, b=b, c=zeros(3, 1))
+    assert result["a.grad"].ravel().tolist() == expected
+
+
 def test_a_shallow_products_gradient_keeps_the_widest_tactic():
     checked = check_product(product("bf16", (64, 64, 32)), (65, 70, 40), "cuda", gradient=True)
     (forward,) = checked.explain()["matmul"]
