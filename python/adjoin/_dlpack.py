@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +26,9 @@ HOST: Place = (CPU, 0)
 LEGACY_STREAM, NO_STREAM = 1, -1  # as `__dlpack__` spells them
 
 _KINDS = {"cpu": CPU, "interp": CPU, "cuda": CUDA, "vulkan": VULKAN, "hip": ROCM}
+
+# An address within each memory that an ndarray from `from_dlpack` may write.
+loans: weakref.WeakKeyDictionary[Allocation, int] = weakref.WeakKeyDictionary()
 
 
 class Memory(NamedTuple):
@@ -222,6 +226,8 @@ def from_dlpack(x: Any, /, *, copy: bool | None = False, needs_grad: bool = Fals
     if memory.place == own and not copy:
         made = borrow(session, memory)
         made._allocation.enlist(is_writable=not memory.is_read_only)
+        if not memory.is_read_only:
+            loans[made._allocation] = memory.address
     elif copy is False or not (is_producer or memory.place in (own, HOST)):
         raise AdjoinSharingError(
             f"{session.device} cannot use memory on {_name(memory.place)}; "

@@ -80,6 +80,17 @@ def borrow(session: Session, tensor: Tensor, is_read_only: bool) -> Cells:
     return _dlpack.borrow(session, memory, is_guarded=True)
 
 
+def has_true_version(tensor: Tensor) -> bool:
+    """Whether its version would rise at any write by torch or by a kernel."""
+    if tensor.is_inference():
+        return False
+    if not _dlpack.loans:
+        return True
+    storage = tensor.untyped_storage()
+    addresses = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+    return not any(address in addresses for address in _dlpack.loans.copy().values())
+
+
 # ---- Views, and copies that stay on a GPU
 
 

@@ -206,6 +206,39 @@ def test_an_input_that_changes_is_an_error_and_an_output_that_does_is_not(target
     assert_same_gradients(twice(x).mul_(2), 2 * x**4, x)
 
 
+def test_an_ndarray_over_an_input_may_be_written_after_the_call(target):
+    op, x = aj.torch.function(mix, outputs=["y"]), numbers(target, N)
+    whole = torch.full((2 * N,), 3, dtype=torch.float64, device=target)
+    loan = aj.from_dlpack(whole[1:])
+    y = op(x, whole[:N], x)
+    square(loan)
+    assert_same_gradients(y, 4 * x * x, x)
+
+
+@EVERY
+def test_an_argument_that_is_kept_for_a_later_call_is_refused(target):
+    kept = []
+
+    def f(a, y):
+        kept.append(a)
+        mix(kept[0], a, y)
+
+    op, x = aj.torch.function(f, outputs=["y"]), numbers(target, N)
+    first = op(x, x)
+    with pytest.raises(aj.AdjoinGradientError, match="must be an input or an output"):
+        op(x, x)
+    assert_same_gradients(first, x**2 + x**3, x)
+
+
+def test_tracers_that_would_miss_a_call_are_refused(target):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    op, x = aj.torch.function(square, outputs=["x"]), numbers(target, N, grad=False)
+    for trace in (torch.jit.trace, lambda f, x: make_fx(f)(x)):
+        with pytest.raises(aj.AdjoinRuntimeError, match="cannot see into an operation"):
+            trace(lambda x: op(x) + 1, x)
+
+
 def test_captured_memory_may_change_after_the_call(target):
     tensor, field = numbers(target, N, grad=False), aj.ndarray(float, N)
     array = numbers("cpu", N, seed=1, grad=False).numpy()

@@ -12,6 +12,7 @@ from .._allocation import VALUES, Allocation, Part
 from .._cells import Cells
 from .._copy import copy
 from .._errors import AdjoinGradientError, AdjoinRuntimeError, AdjoinRuntimeTypeError
+from .._ndarray import ScalarNdarray
 from .._runtime import Session
 from .._tensors import TORCH_TYPES, Tensor
 
@@ -46,6 +47,20 @@ def device_for(tensors: Sequence[Tensor]) -> Any:
     kind, index = _dlpack.place_of(_runtime.session())
     is_shared = kind == _dlpack.CUDA and torch.cuda.is_available()
     return torch.device("cuda", index) if is_shared else torch.device("cpu")
+
+
+class SpentCopy(ScalarNdarray):
+    """A tensor's copy after its call. Another call would take it for a field of constants."""
+
+    def _core_array(self) -> _core.Array:
+        if _runtime.session().is_recording:
+            raise AdjoinGradientError(
+                "this ndarray stands for a tensor of an earlier call, so it must be an input or an "
+                "output of this one; pass the tensor again, or copy it into a field"
+            )
+        return super()._core_array()
+
+    _array: Any = property(_core_array)  # what a launch reads
 
 
 class Port:
@@ -135,7 +150,8 @@ class Call:
         for i, need in zip(positions, needs or [False] * len(positions)):
             _tensors.type_of(arguments[i].resolve_neg())
             tensor = arguments[i].detach().resolve_neg()
-            if i in written or (needs is not None and (not may_keep or tensor.is_inference())):
+            may_change = not (may_keep and _tensors.has_true_version(tensor))
+            if i in written or (needs is not None and may_change):
                 tensor = tensor.clone(memory_format=torch.contiguous_format)
             derives = need or (i in written and needs is not None)
             ports[i] = Port(session, tensor, i in written, derives)
@@ -198,6 +214,9 @@ class Call:
         finally:
             session.is_recording = False
             session.end_tape()
+            for port in self.inputs:
+                if port.derives and not port.is_shared:
+                    port.cells.__class__ = SpentCopy
 
     def results(self) -> list[Tensor]:
         """An output that is named twice gets memory of its own the second time."""

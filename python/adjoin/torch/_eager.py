@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch  # type: ignore[import-not-found, unused-ignore]
 
 from .. import _core
-from .._errors import AdjoinGradientError
+from .._errors import AdjoinGradientError, AdjoinRuntimeError
 from .._tensors import Tensor
 from ._call import Call
 from ._chain import chain
@@ -22,6 +22,14 @@ def refuse_second_derivative() -> None:
         raise AdjoinGradientError(
             "an operation has no second derivative, so it refuses create_graph=True; "
             "for Hessian-vector products, use adjoin.ad.hvp"
+        )
+
+
+def refuse_tracing() -> None:
+    """These tracers see only torch's operators, and would take a call's results for constants."""
+    if torch.jit.is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+        raise AdjoinRuntimeError(
+            "torch.jit.trace and make_fx cannot see into an operation; use torch.compile"
         )
 
 
@@ -61,6 +69,7 @@ class Node(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
 
 @torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]
 def call(operation: Operation, arguments: Sequence[Any]) -> list[Tensor]:
+    refuse_tracing()
     tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
     needs = [each.requires_grad for each in tensors] if torch.is_grad_enabled() else None
     with chain.held():
