@@ -33,17 +33,27 @@ def on_ring(turns):
     return aj.round(SIZE / 2 + (SIZE / 2 - BORDER - 2) * direction, int)
 
 
+@aj.func
+def accelerate(height: aj.template(), rate: aj.template(), s, i, j):
+    around = height[s, i - 1, j] + height[s, i + 1, j] + height[s, i, j - 1]
+    curvature = around + height[s, i, j + 1] - 4 * height[s, i, j]
+    depth = max(BORDER - min(i, j, SIZE - 1 - i, SIZE - 1 - j), 0) / BORDER
+    rate[s, i, j] = (1 - 0.3 * depth**2) * (rate[s, i, j] + speed[i, j] ** 2 * curvature)
+
+
+@aj.func
+def pulse(t):
+    phase = (np.pi * (t / PERIOD - 1.2)) ** 2
+    return (1 - 2 * phase) * aj.exp(-phase)
+
+
 @aj.kernel
 def step(t: int):
     for s, i, j in aj.ndrange(SOURCES, (1, SIZE - 1), (1, SIZE - 1)):
-        around = height[s, i - 1, j] + height[s, i + 1, j] + height[s, i, j - 1]
-        curvature = around + height[s, i, j + 1] - 4 * height[s, i, j]
-        depth = max(BORDER - min(i, j, SIZE - 1 - i, SIZE - 1 - j), 0) / BORDER
-        rate[s, i, j] = (1 - 0.3 * depth**2) * (rate[s, i, j] + speed[i, j] ** 2 * curvature)
+        accelerate(height, rate, s, i, j)
     for s in range(SOURCES):
-        phase = (np.pi * (t / PERIOD - 1.2)) ** 2
         i, j = on_ring(s / SOURCES)
-        rate[s, i, j] += (1 - 2 * phase) * aj.exp(-phase)
+        rate[s, i, j] += pulse(t)
     for s, i, j in height:
         height[s, i, j] += rate[s, i, j]
 

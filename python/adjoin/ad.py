@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -82,6 +82,8 @@ class Tape:
     about values that are overwritten.
     """
 
+    _open: ClassVar[Tape | None] = None
+
     def __init__(
         self,
         loss: Any = None,
@@ -102,6 +104,9 @@ class Tape:
         self._check: GradCheck | None = None
         self._session: Session | None = None
         self._entered = False
+        self._depth = 0  # of custom entries, and the backward pass, where it derives nothing itself
+        # Of the ranks that hold one loss, only one seeds it.
+        self._seeds_here: Callable[[Any], bool] = lambda loss: True
 
     def __enter__(self) -> Self:
         session = _runtime.session()
@@ -123,7 +128,7 @@ class Tape:
 
             self._check = GradCheck(session, self.loss, self._inputs)
         _core.tape_begin(session.context, self._budget)
-        self._entered, self._session = True, session
+        self._entered, self._session, Tape._open = True, session, self
         session.taping, session.spoiled = True, None
         session.observe(self._check.record if self._check else None)
         return self
@@ -147,19 +152,25 @@ class Tape:
         try:
             _runtime.session().check_tape()
             if is_tensor(self.loss):
-                from ._tensors import seed_loss
+                from ._tensors import grad_of, seed_loss
 
+                seeds = self._seeds_here(self.loss)
                 seed_loss(self.loss)
+                if not seeds:
+                    grad_of(self.loss).zero_()
             elif self.loss is not None:
-                self.loss.grad.fill(1)
+                self.loss.grad.fill(int(self._seeds_here(self.loss)))
         except BaseException:
             _core.tape_discard(context)
             raise
+        self._depth += 1
         _core.tape_backward(context)
 
     def _end(self, session: Session, finish: Callable[[_core.Context], None]) -> None:
         self._session = None
         if session is not _runtime.state.session:
+            if Tape._open is self:
+                Tape._open = None
             if finish is _core.tape_discard:
                 return
             raise AdjoinGradientError("the tape has no gradient: init() or reset() was called")
@@ -167,6 +178,7 @@ class Tape:
         try:
             finish(session.context)
         finally:
+            Tape._open = None
             session.end_tape()
         self.statistics = TapeStatistics(*_core.tape_statistics(session.context))
 
@@ -182,6 +194,9 @@ def _run_entry(
         observer(call.func, call.args, call.keywords)
         session.observe(None)
     _core.custom_begin(session.context, backward)
+    tape = Tape._open
+    if tape:
+        tape._depth += 1
     try:
         return call()
     except BaseException as error:
@@ -190,6 +205,8 @@ def _run_entry(
             session.spoiled = f"{name}() raised {error!r}, so its own gradient does not apply"
         raise
     finally:
+        if tape:
+            tape._depth -= 1
         if session is _runtime.state.session:
             _core.custom_end(session.context)
             session.observe(observer)
