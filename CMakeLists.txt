@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.20)
-project(adjoin VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/adjoin.h version REGEX "^#define AJ_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(adjoin VERSION ${version} LANGUAGES C)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/adjoin.h)
 
 option(ADJOIN_TESTS "Build the C tests, which need cmocka" OFF)
 option(ADJOIN_WERROR "Treat warnings as errors" OFF)
@@ -18,6 +21,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # The interpreter and the constant folder must round each op as written.
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off)
+# join_objects needs machine code, whatever CFLAGS says.
+add_compile_options(-fno-lto)
 if(ADJOIN_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -87,9 +92,12 @@ add_library(adjoin_static STATIC adjoin.o)
 add_library(adjoin_shared SHARED $<TARGET_OBJECTS:adjoin_objects>)
 foreach(library adjoin_static adjoin_shared)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME adjoin LINKER_LANGUAGE C)
-  target_include_directories(${library} PUBLIC include)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PUBLIC ${system_libraries})
 endforeach()
+
+# The soname would change only if a program linked with an earlier release could no longer run.
+set_target_properties(adjoin_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # A fork may register an exit handler, which must not outlive its code.
 target_link_options(adjoin_shared PRIVATE LINKER:-z,nodelete)
@@ -115,17 +123,26 @@ endfunction()
 
 add_client(adjoin_command cli adjoin_and_fuzz)
 set_target_properties(adjoin_command PROPERTIES OUTPUT_NAME adjoin)
-add_client(lynx_hare examples/lynx_hare adjoin_static)
-add_client(bench bench adjoin_static examples/lynx_hare/records.c)
-target_include_directories(bench PRIVATE examples)
+set(man_page ${PROJECT_BINARY_DIR}/generated/adjoin.1)
+configure_file(cli/adjoin.1.in ${man_page} @ONLY)
 
-# What `make` builds.
-add_custom_target(products DEPENDS adjoin_command adjoin_shared)
+if(EXISTS ${PROJECT_SOURCE_DIR}/examples) # the sdist has neither these nor the benchmarks
+  add_client(lynx_hare examples/lynx_hare adjoin_static)
+  add_client(bench bench adjoin_static examples/lynx_hare/records.c)
+  target_include_directories(bench PRIVATE examples)
+endif()
+
+# What `make install` and `make` build.
+add_custom_target(installable DEPENDS adjoin_command adjoin_shared adjoin_static)
+add_custom_target(products DEPENDS installable)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 if(Python_FOUND)
   add_subdirectory(python)
-  add_dependencies(products adjoin_python)
+  add_dependencies(products python_package)
 elseif(SKBUILD)
   message(FATAL_ERROR "Python's headers are missing; on Debian, install python3-dev")
 endif()

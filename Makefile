@@ -1,6 +1,7 @@
 # Each target installs what it lacks, then drives CMake. docs/development.md describes them.
 
 DEVICE ?= cpu
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 INSTALL = scripts/install.sh
 BUILD = MAKEFLAGS=--no-print-directory CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) cmake --build
@@ -12,14 +13,21 @@ export PATH := $(CURDIR)/.tools/venv/bin:$(PATH)
 # The tests start hundreds of Pythons, each of which would compile NumPy's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all demo test-build test test-drivers test-slow test-sanitized test-threads \
-	fuzz-parsers lint bench clean
+.PHONY: all install demo test-build test test-install test-drivers test-slow test-sanitized \
+	test-threads fuzz-parsers lint bench clean
 .NOTPARALLEL:
 
 all:
 	@$(INSTALL) build cpu python
 	@$(CONFIGURE) -B build
 	@$(BUILD) build --target products
+
+# CMake reads DESTDIR from the environment.
+install:
+	@$(INSTALL) build cpu
+	@$(CONFIGURE) -B build
+	@$(BUILD) build --target installable
+	cmake --install build --prefix "$(PREFIX)"
 
 demo:
 	@$(INSTALL) build $(DEVICE)
@@ -44,6 +52,10 @@ test-build:
 test: test-build
 	python3 tests/run_c_tests.py build -j $(JOBS)
 	python3 -m pytest -q -n $(JOBS) --dist worksteal -m "not slow"
+
+test-install: NEEDS = packages
+test-install: test-build
+	python3 -m pytest -q -n $(JOBS) --dist loadfile tests/install
 
 test-drivers: NEEDS = drivers
 test-drivers: test-build

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what a purpose needs and this machine lacks, and says what it installs.
 #
-#     install.sh build [DEVICE] [python] | development | test [drivers] [lint] | lint | bench | parsers
+#     install.sh build [DEVICE] [python] | development | test [drivers] [lint] [packages] | lint | bench | parsers
 #
 # Each need is a probe and the Debian package that meets it, so a tool that came from elsewhere
 # counts. What cannot be installed is reported, and left to fail the step that needs it.
@@ -107,6 +107,7 @@ need_test() {
     need ffmpeg has_program ffmpeg
     need python3-cairo "$(tools_python)" -c 'import cairo'
     need libxext6 has_library 'libXext\.so\.6'
+    need mandoc has_program mandoc
     need spirv-tools has_program spirv-val
     need vulkan-validationlayers has_file '/usr/share/vulkan/explicit_layer.d/*validation.json'
 }
@@ -121,6 +122,14 @@ need_parsers() {
 
 need_drivers() {
     need mesa-vulkan-drivers has_file '/usr/share/vulkan/icd.d/radeon_icd*.json'
+}
+
+need_packages() {
+    need git has_program git
+    need g++ has_program c++
+    need pkgconf has_program pkg-config
+    need ccache has_program ccache
+    need ninja-build has_program ninja
 }
 
 need_lint() {
@@ -248,7 +257,7 @@ install_hip_headers() {
 [ $# -gt 0 ] || { sed -n 's/^#  *install.sh/usage: install.sh/p' scripts/install.sh >&2 && exit 2; }
 for purpose in "${@%%:*}"; do
     case $purpose in
-    build | development | test | drivers | lint | bench | parsers | cpu | hip | vulkan | python) "need_$purpose" ;;
+    build | development | test | drivers | lint | packages | bench | parsers | cpu | hip | vulkan | python) "need_$purpose" ;;
     esac
 done
 case $1 in

@@ -261,7 +261,7 @@ def test_a_command_has_help_of_its_own():
 
 
 def test_the_version_is_the_projects():
-    version = re.search(r"adjoin VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+    version = re.search(r'AJ_VERSION "(.*)"', (ROOT / "include/adjoin.h").read_text())[1]
     assert command("--version").stdout == f"adjoin {version}\n"
 
 

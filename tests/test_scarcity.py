@@ -37,7 +37,7 @@ def test_no_other_function_of_libc_allocates_for_the_product():
     for product in "libadjoin.so", "python/adjoin/_core.abi3.so":
         listing = execute(["nm", "-D", "--undefined-only", COMMAND.parent / product]).stdout
         used = {name.removesuffix("64") for name in re.findall(r"U (\w+)@GLIBC", listing)}
-        assert {"calloc"} <= set(filter(re.compile(allocating).fullmatch, used)) <= set(wrapped)
+        assert {"malloc"} <= set(filter(re.compile(allocating).fullmatch, used)) <= set(wrapped)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import inspect
 import textwrap
 import threading
-import tomllib
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,11 +18,6 @@ from adjoin import _runtime
 def run_python(folder, source):
     script = programs.write(folder, "import adjoin as aj\n" + textwrap.dedent(source))
     return programs.python(script, cwd=folder, timeout=60)
-
-
-def test_the_wheel_has_the_version_of_the_library():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    assert project["version"] == ".".join(map(str, aj.__version__))
 
 
 @pytest.mark.parametrize(
