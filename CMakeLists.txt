@@ -51,13 +51,18 @@ else()
   list(APPEND sources ${stand_in})
 endif()
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
-file(GLOB prelude CONFIGURE_DEPENDS src/front/prelude/*.py)
-set(embedded ${PROJECT_BINARY_DIR}/generated/front/prelude_files.h)
-add_custom_command(
-  OUTPUT ${embedded}
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${embedded} "-DINPUTS=${prelude}" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${prelude} cmake/embed.cmake
-  VERBATIM)
+function(embed header pattern)
+  file(GLOB inputs CONFIGURE_DEPENDS ${pattern})
+  set(output ${PROJECT_BINARY_DIR}/generated/${header})
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} "-DINPUTS=${inputs}" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${inputs} cmake/embed.cmake
+    VERBATIM)
+  set(embedded ${embedded} ${output} PARENT_SCOPE)
+endfunction()
+embed(front/prelude_files.h src/front/prelude/*.py)
+embed(runtime/aot/driver_files.h src/runtime/aot/driver/*.h)
 if(ADJOIN_SANITIZE)
   # Optimising doubles the time to compile, which only the code that tests spend their time in repays.
   file(GLOB busy src/base/*.c src/ir/*.c src/front/lex*.c src/front/pars*.c src/device/interp/*.c)

@@ -141,16 +141,17 @@ void explain_command(const Options *options) {
 
 static aj_status build(const Call *call, const Options *options, const aj_built **built) {
     Arguments arguments = call_arguments(call);
-    return aj_build(call->kernel, arguments.items, arguments.count,
-                    options->flags[FLAG_GRAD] ? AJ_BUILD_GRAD : 0, options->flags[FLAG_TARGET],
-                    options->flags[FLAG_FEATURES], built);
+    return aj_build_named(call->kernel, options->flags[FLAG_NAME], arguments.items, arguments.count,
+                          options->flags[FLAG_GRAD] ? AJ_BUILD_GRAD : 0,
+                          options->flags[FLAG_TARGET], options->flags[FLAG_FEATURES], built);
 }
 
 void build_command(const Options *options) {
     if (!options->flags[FLAG_TARGET] || !options->flags[FLAG_MODULE])
         fail(EXIT_USAGE, "'build' needs %s",
-             options->flags[FLAG_TARGET] ? "-o OUT, the file to write"
-                                         : "--target T, such as spirv, ptx:sm_90 or amdgpu:gfx950");
+             options->flags[FLAG_TARGET]
+                 ? "-o OUT, the file to write"
+                 : "--target T, such as spirv, ptx:sm_90, amdgpu:gfx950 or object");
     Options deviceless = *options;
     deviceless.flags[FLAG_DEVICE] = "interp"; // only to hold the arrays that stand for arguments
     Call call = open_sketch(&deviceless);

@@ -42,9 +42,9 @@ static const Command commands[] = {
          BIT(FLAG_AFTER),
      explain_command},
     {"build", " FILE KERNEL [NAME=VALUE...] --target T -o OUT",
-     "Compile a kernel ahead of time, into a module and its manifest.", TAKES_KERNEL,
+     "Compile a kernel ahead of time, into a GPU module or an object file.", TAKES_KERNEL,
      BIT(FLAG_UNCHECKED) | BIT(FLAG_DEBUG) | BIT(FLAG_GRAD) | BIT(FLAG_WRT) | BIT(FLAG_TARGET) |
-         BIT(FLAG_FEATURES) | BIT(FLAG_MODULE),
+         BIT(FLAG_NAME) | BIT(FLAG_FEATURES) | BIT(FLAG_MODULE),
      build_command},
     {"fuzz", " [CASE...]",
      "Look for faults in Adjoin with random kernels, or run the cases that it found.", TAKES_FILES,

@@ -18,6 +18,7 @@ typedef enum Flag {
     FLAG_JSON,
     FLAG_AFTER,
     FLAG_TARGET,
+    FLAG_NAME,
     FLAG_FEATURES,
     FLAG_MODULE,
     FLAG_PROGRAMS,

@@ -642,17 +642,24 @@ typedef enum aj_build_flag {
 typedef struct aj_built {
     const void *module; // followed by a zero byte, which `size` does not count
     size_t size;
-    const char *manifest; // JSON, which docs/build.md defines
+    const char *manifest; // JSON, which docs/build.md defines; NULL for an object
+    const char *header;   // C, which docs/objects.md describes; NULL for any other target
 } aj_built;
 
-// Compiles a kernel for "spirv", "ptx:sm_90", "amdgpu:gfx950" or their like. It opens no device.
-// For "spirv", `features` lists, with commas between, what the device may be assumed to have; NULL
-// asks for a portable module. Arguments give templates their values, and an array shows the type,
-// rank and derivatives of those to come. A parameter with no argument is taken from its annotation.
-// The result lasts until the context's next build.
+// Compiles a kernel for "spirv", "ptx:sm_90", "amdgpu:gfx950", "object" or their like. It opens no
+// device. For "spirv", `features` lists, with commas between, what the device may be assumed to
+// have; NULL asks for a portable module. Arguments give templates their values, and an array shows
+// the type, rank and derivatives of those to come. A parameter with no argument is taken from its
+// annotation. The result lasts until the context's next build.
 AJ_API aj_status aj_build(aj_kernel *kernel, const aj_argument *arguments, size_t count,
                           unsigned flags, const char *target, const char *features,
                           const aj_built **built);
+
+// The same, with a C identifier that an object's functions are called after, in place of the
+// kernel.
+AJ_API aj_status aj_build_named(aj_kernel *kernel, const char *name, const aj_argument *arguments,
+                                size_t count, unsigned flags, const char *target,
+                                const char *features, const aj_built **built);
 
 #ifdef __cplusplus
 }

@@ -110,6 +110,12 @@ need_test() {
     need mandoc has_program mandoc
     need spirv-tools has_program spirv-val
     need vulkan-validationlayers has_file '/usr/share/vulkan/explicit_layer.d/*validation.json'
+    need g++ has_program c++
+    if [ "$(uname -m)" = x86_64 ]; then
+        need gcc-aarch64-linux-gnu has_program aarch64-linux-gnu-gcc
+        need libc6-dev-arm64-cross has_file /usr/aarch64-linux-gnu/include/stdio.h
+        need qemu-user has_program qemu-aarch64
+    fi
 }
 
 need_bench() { need_development; }

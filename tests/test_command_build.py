@@ -42,7 +42,6 @@ def test_names_stay_data(tmp_path):
         ("--target spirv --wrt x -o m", "--wrt goes with --grad", 2),
         ("--target spirv z=1 -o m", "no parameter 'z'", 2),
         ("--target spirv -o ./kernel.py", "would replace the kernel file", 2),
-        ("--target object -o m", "'object' is not available", 1),
         ("--target spirv x=zeros:2x2 -o m", "'x' takes an array of 1 dimension", 1),
         ("--target spirv -o new/", "cannot write new/: Is a directory", 1),
         ("--target spirv -o kernel.py/m", "Not a directory", 1),

@@ -1,14 +1,17 @@
 #include "runtime/messages.h"
 
-#include "base/format.h"
-
-void format_value(Text *text, Type type, Bits bits, const char *format) {
+Format format_of_value(Type type, const char *format) {
     Format parsed = parse_format(format ? format : "", NUMBER_FORMATS);
     // With no type or precision, Python would show more digits than a narrow float has.
     if (type_in(type, FLOATS) && !parsed.type && parsed.precision < 0) {
         parsed.type = 'f';
         parsed.precision = type == AJ_F64 ? 12 : 6;
     }
+    return parsed;
+}
+
+void format_value(Text *text, Type type, Bits bits, const char *format) {
+    Format parsed = format_of_value(type, format);
     if (type_in(type, FLOATS))
         format_float(text, parsed, float_of_bits(type, bits));
     else

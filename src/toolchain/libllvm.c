@@ -18,7 +18,9 @@ typedef struct Search {
     char failure[288];
 } Search;
 
-static Search host = {HOST_TARGET, HOST_TRIPLE, "this machine", .is_done = false};
+static Search x86 = {"X86", X86_TRIPLE, HOST_IS_X86 ? "this machine" : "x86-64", .is_done = false};
+static Search arm = {"AArch64", ARM_TRIPLE, HOST_IS_X86 ? "AArch64" : "this machine",
+                     .is_done = false};
 static Search amdgpu = {"AMDGPU", "amdgcn-amd-amdhsa", "AMD's GPUs", .is_done = false};
 
 static bool find_functions(void *library, Llvm *llvm) {
@@ -143,6 +145,10 @@ static const Llvm *finish_search(Search *search, const char **reason) {
     return search->loaded.version ? &search->loaded : NULL;
 }
 
-const Llvm *llvm_open(const char **reason) { return finish_search(&host, reason); }
+const Llvm *llvm_open(const char **reason) { return llvm_open_cpu(HOST_IS_X86, reason); }
+
+const Llvm *llvm_open_cpu(bool is_x86, const char **reason) {
+    return finish_search(is_x86 ? &x86 : &arm, reason);
+}
 
 const Llvm *llvm_open_amdgpu(const char **reason) { return finish_search(&amdgpu, reason); }

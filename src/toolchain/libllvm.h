@@ -7,12 +7,15 @@
 
 #include "base/environment.h"
 
+#define ARM_TRIPLE "aarch64-unknown-linux-gnu"
+#define X86_TRIPLE "x86_64-unknown-linux-gnu"
+
 #if defined(__aarch64__)
-#define HOST_TARGET "AArch64"
-#define HOST_TRIPLE "aarch64-unknown-linux-gnu"
+#define HOST_IS_X86 false
+#define HOST_TRIPLE ARM_TRIPLE
 #else
-#define HOST_TARGET "X86"
-#define HOST_TRIPLE "x86_64-unknown-linux-gnu"
+#define HOST_IS_X86 true
+#define HOST_TRIPLE X86_TRIPLE
 #endif
 
 // The last release that is searched for by its number.
@@ -88,7 +91,9 @@ typedef struct Llvm {
 // process. Returns NULL, and says why in `reason`, if there is none.
 const Llvm *llvm_open(const char **reason);
 
-// Likewise for AMD's GPUs. It is another library if the newest lacks that back end.
+// Likewise for x86-64 or AArch64, and for AMD's GPUs. It is another library if the newest lacks
+// that back end.
+const Llvm *llvm_open_cpu(bool is_x86, const char **reason);
 const Llvm *llvm_open_amdgpu(const char **reason);
 
 // For position-independent code. `processor` and `features` are as LLVM spells them.

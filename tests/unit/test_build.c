@@ -40,6 +40,22 @@ static void a_build_opens_no_device_and_leaves_the_kernel_fit_to_launch(void **s
     aj_context_destroy(session.context);
 }
 
+static void an_object_comes_with_a_header_in_place_of_a_manifest(void **state) {
+    (void)state;
+    Session session;
+    aj_kernel *kernel = open_square(&session);
+    const aj_built *built = NULL;
+    check(&session,
+          aj_build_named(kernel, "twice", NULL, 0, AJ_BUILD_GRAD, "object", NULL, &built));
+    assert_null(aj_device(session.context));
+    assert_memory_equal(built->module, "\177ELF", 4);
+    assert_non_null(strstr(built->header, "twice_gradient("));
+    assert_null(built->manifest);
+    check(&session, aj_build(kernel, NULL, 0, 0, "ptx", NULL, &built));
+    assert_null(built->header);
+    aj_context_destroy(session.context);
+}
+
 static void what_a_manifest_cannot_describe_is_refused(void **state) {
     (void)state;
     Session session;
@@ -96,6 +112,7 @@ static void any_allocation_may_fail(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_build_opens_no_device_and_leaves_the_kernel_fit_to_launch),
+        cmocka_unit_test(an_object_comes_with_a_header_in_place_of_a_manifest),
         cmocka_unit_test(what_a_manifest_cannot_describe_is_refused),
         cmocka_unit_test(any_allocation_may_fail),
     };

@@ -189,8 +189,9 @@ static void write_task(LlvmText *module, const InstructionSet *set, SimdTask *ta
     Arena *arena = module->text.arena;
     const Function *function = task->task->body;
     Simd simd = {
-        .writer = begin_function(module, "void @$s($v, $v, $v, ptr noalias align $u $n)",
-                                 task->name, INPUTS, BUFFERS, BLOCK, SCRATCH_ALIGNMENT, SCRATCH),
+        .writer = begin_function(module, "$svoid @$s($v, $v, $v, ptr noalias align $u $n)",
+                                 task->is_internal ? "internal " : "", task->name, INPUTS, BUFFERS,
+                                 BLOCK, SCRATCH_ALIGNMENT, SCRATCH),
         .set = set,
         .function = function,
         .lanes = task->layout == LAYOUT_SCALAR ? 1 : set->lanes,

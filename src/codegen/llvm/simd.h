@@ -80,6 +80,7 @@ typedef struct SimdTask {
     const Task *task;
     LaneLayout layout;
     const char *name; // of its function: letters, digits and dots
+    bool is_internal; // the module does not export it
     TaskNeeds needs;  // set by write_simd_module
 } SimdTask;
 

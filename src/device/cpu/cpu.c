@@ -73,15 +73,6 @@ static void cpu_list(Arena *arena, DeviceList *list) {
     PUSH(arena, list, (aj_device_info){"cpu", description, .available = machine.set != NULL});
 }
 
-static Target cpu_target(const InstructionSet *set) {
-    Target target = {.lanes = set->lanes, .lockstep = true, .has_calls = true, .types = ALL_TYPES};
-    target.workgroups = (Workgroups){.common_bytes = INT32_MAX, .common_types = NUMBERS};
-    for (Op op = 0; op < OP_COUNT; op++)
-        if (op_is_atomic(op))
-            target.atomics[op] = op_table[op].types & NUMBERS & ~(Types)HALVES;
-    return target;
-}
-
 static void cpu_close(Device *device) {
     Cpu *cpu = (Cpu *)device;
     scheduler_stop(&cpu->scheduler);
@@ -142,25 +133,6 @@ static void cpu_settle(Device *device, Arena *arena) {
 }
 
 // ---- Compiling
-
-// `last_trips` is the length of the task's last axis.
-static LaneLayout choose_layout(const Task *task, uint64_t last_trips) {
-    uint32_t axes = task->body->body.arguments.count;
-    if (task->lanes == 1 || axes == 0)
-        return LAYOUT_SCALAR;
-    if (task->cooperates)
-        return LAYOUT_WORKER;
-    return axes > 1 && last_trips <= task->lanes / 2 ? LAYOUT_FLAT : LAYOUT_ROWS;
-}
-
-// An axis whose length is known only at launch is taken to be long.
-static LaneLayout likely_layout(const Task *task) {
-    uint32_t axes = task->body->body.arguments.count;
-    const Instruction *trips = task->shape && axes > 0
-                                   ? ir_at(task->shape, task->shape->body.yields.items[axes - 1])
-                                   : NULL;
-    return choose_layout(task, trips && trips->op == OP_CONSTANT ? trips->bits : UINT64_MAX);
-}
 
 static Variant *variant_of(Program *program, uint32_t task, LaneLayout layout) {
     return &program->task_code[task].variants[layout == LAYOUT_FLAT];

@@ -26,16 +26,20 @@ static const InstructionSet sets[SET_COUNT] = {
               .has_rounding = true},
 };
 
+// __builtin_cpu_supports also asks whether the system saves the wide registers.
+#define HAS(feature) __builtin_cpu_supports(#feature)
+#define HAS_AVX2 (HAS(avx2) && HAS(fma) && HAS(bmi) && HAS(bmi2))
+#define HAS_AVX512                                                                                 \
+    (HAS(avx512f) && HAS(avx512bw) && HAS(avx512cd) && HAS(avx512dq) && HAS(avx512vl))
+#define QUOTE(code) #code
+#define SPELL(code) QUOTE(code)
+
 #if defined(__x86_64__)
 
-// __builtin_cpu_supports also asks whether the system saves the wide registers.
 static void inspect(Machine *machine, bool *has) {
     has[SSE] = true;
-    has[AVX2] = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-    has[AVX512] = has[AVX2] && __builtin_cpu_supports("avx512f") &&
-                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
-                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    has[AVX2] = HAS_AVX2;
+    has[AVX512] = has[AVX2] && HAS_AVX512;
 
     unsigned words[13] = {0}; // the last one terminates the name
     for (unsigned *part = words, leaf = 0x80000002; leaf <= 0x80000004; leaf++, part += 4)
@@ -87,4 +91,45 @@ Machine describe_machine(void) {
         snprintf(machine.problem, sizeof(machine.problem),
                  "code is generated only for x86-64 and AArch64; use the device 'interp'");
     return machine;
+}
+
+const InstructionSet *find_instruction_set(const char *name) {
+    for (size_t i = 0; i < SET_COUNT; i++)
+        if (!strcmp(name, sets[i].name))
+            return &sets[i];
+    return NULL;
+}
+
+const char *test_for_set(const InstructionSet *set) {
+    return set == &sets[AVX512] ? SPELL(HAS_AVX2 && HAS_AVX512)
+           : set == &sets[AVX2] ? SPELL(HAS_AVX2)
+                                : NULL;
+}
+
+// ---- Tasks on an instruction set
+
+Target cpu_target(const InstructionSet *set) {
+    Target target = {.lanes = set->lanes, .lockstep = true, .has_calls = true, .types = ALL_TYPES};
+    target.workgroups = (Workgroups){.common_bytes = INT32_MAX, .common_types = NUMBERS};
+    for (Op op = 0; op < OP_COUNT; op++)
+        if (op_is_atomic(op))
+            target.atomics[op] = op_table[op].types & NUMBERS & ~(Types)HALVES;
+    return target;
+}
+
+LaneLayout choose_layout(const Task *task, uint64_t last_trips) {
+    uint32_t axes = task->body->body.arguments.count;
+    if (task->lanes == 1 || axes == 0)
+        return LAYOUT_SCALAR;
+    if (task->cooperates)
+        return LAYOUT_WORKER;
+    return axes > 1 && last_trips <= task->lanes / 2 ? LAYOUT_FLAT : LAYOUT_ROWS;
+}
+
+LaneLayout likely_layout(const Task *task) {
+    uint32_t axes = task->body->body.arguments.count;
+    const Instruction *trips = task->shape && axes > 0
+                                   ? ir_at(task->shape, task->shape->body.yields.items[axes - 1])
+                                   : NULL;
+    return choose_layout(task, trips && trips->op == OP_CONSTANT ? trips->bits : UINT64_MAX);
 }

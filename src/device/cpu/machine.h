@@ -1,8 +1,9 @@
-// What the processor that we run on can do.
+// The instruction sets, which of them the processor that we run on has, and how tasks suit them.
 
 #pragma once
 
 #include "codegen/llvm/simd.h"
+#include "ir/target.h"
 
 typedef struct Machine {
     char name[64];
@@ -11,3 +12,17 @@ typedef struct Machine {
 } Machine;
 
 Machine describe_machine(void);
+
+// Any set, by its name; or NULL.
+const InstructionSet *find_instruction_set(const char *name);
+
+// A C expression for whether a processor of the set's family has it, or NULL if all do.
+const char *test_for_set(const InstructionSet *set);
+
+Target cpu_target(const InstructionSet *set);
+
+// `last_trips` is the length of the task's last axis.
+LaneLayout choose_layout(const Task *task, uint64_t last_trips);
+
+// An axis whose length is known only at launch is taken to be long.
+LaneLayout likely_layout(const Task *task);

@@ -113,16 +113,15 @@ Platform find_platform(Arena *arena, const char *name, const char *features) {
     const char *chip = colon ? colon + 1 : NULL;
     if (!strcmp(name, "spirv"))
         return spirv_platform(arena, features);
-    if (!strcmp(name, "object"))
-        fail(environment, AJ_ERROR_DEVICE, NULL,
-             "the target 'object' is not available in this release; only GPU modules can be built");
-    if (!is_family(name, "ptx") && !is_family(name, "amdgpu"))
+    if (!is_family(name, "ptx") && !is_family(name, "amdgpu") && !is_family(name, "object"))
         fail(environment, AJ_ERROR_USAGE, NULL,
-             "there is no target '%s'; the targets are spirv, ptx:sm_90 and its like, and "
-             "amdgpu:gfx950 and its like",
+             "there is no target '%s'; the targets are spirv, ptx:sm_90 and its like, "
+             "amdgpu:gfx950 and its like, and object",
              name);
     if (features)
         fail(environment, AJ_ERROR_USAGE, NULL,
              "features are for the target spirv; '%s' says all that its device has", name);
+    if (is_family(name, "object"))
+        return object_platform(arena, chip);
     return (is_family(name, "ptx") ? ptx_platform : amdgpu_platform)(arena, chip);
 }

@@ -67,7 +67,8 @@ typedef struct Platform {
     const char *name; // as aj_build takes it
     Target target;
     Binary (*generate)(Arena *arena, const struct Platform *platform, const Tasks *tasks);
-    uint32_t capability; // of an NVIDIA GPU
+    const struct InstructionSet *set; // of an object, which has no `generate`
+    uint32_t capability;              // of an NVIDIA GPU
     AmdgpuChip chip;
     SpirvDevice spirv;     // with no limit on windows, since a manifest describes no pool
     uint32_t most_buffers; // that the user allows a shader
@@ -76,6 +77,9 @@ typedef struct Platform {
 
 // Everything here unwinds. `features` may be NULL.
 Platform find_platform(Arena *arena, const char *name, const char *features);
+
+// object.c: `name` is that of an instruction set, or NULL.
+Platform object_platform(Arena *arena, const char *name);
 
 // platform_spirv.c
 Platform spirv_platform(Arena *arena, const char *features);
