@@ -35,6 +35,7 @@ def find_launcher(given: str) -> tuple[list[str], str]:
     done = subprocess.run([command[0], "--version"], capture_output=True, text=True, check=False)
     if any(name in done.stdout for name in ("Open MPI", "OpenRTE")):
         command += ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+        command += ["--mca", "btl", "^tcp,openib"]  # which complain where there is no network
     return command, " ".join(" ".join(done.stdout.splitlines()[:2]).split())
 
 
