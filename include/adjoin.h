@@ -169,6 +169,9 @@ AJ_API const aj_device_info *aj_device(const aj_context *context);
 // Waits until all work launched so far is done.
 AJ_API aj_status aj_sync(aj_context *context);
 
+// Hands all work launched so far to the driver, and does not wait. Only "vulkan" holds any back.
+AJ_API aj_status aj_flush(aj_context *context);
+
 // The CUstream that a "cuda" device's work goes on: at first one of its own, which lasts as long
 // as the context. On "hip" it is a hipStream_t, and on a device that has no streams NULL.
 AJ_API void *aj_stream(const aj_context *context);
@@ -578,6 +581,74 @@ AJ_API aj_status aj_graph_launch(aj_graph *graph);
 AJ_API aj_status aj_graph_explain(aj_graph *graph, const char **text);
 
 AJ_API void aj_graph_destroy(aj_graph *graph);
+
+// ---- An engine's Vulkan device, buffers and command buffers
+//
+// docs/engines.md has the rules for barriers, threads and lifetimes. The pointers to Vulkan's
+// structures are its handles, so they need no cast, and this header needs none of Vulkan's.
+
+struct VkBuffer_T;
+struct VkCommandBuffer_T;
+struct VkDevice_T;
+struct VkDeviceCreateInfo;
+struct VkInstance_T;
+struct VkPhysicalDevice_T;
+struct VkQueue_T;
+
+typedef void aj_vulkan_function(void);
+
+typedef enum aj_vulkan_flag {
+    AJ_VULKAN_NO_ADDRESSES = 1, // reach arrays by descriptors, even if bufferDeviceAddress is on
+} aj_vulkan_flag;
+
+typedef struct aj_vulkan_device {
+    aj_vulkan_function *(*get_instance_proc_addr)(struct VkInstance_T *instance, const char *name);
+    struct VkInstance_T *instance;
+    uint32_t api_version; // as in the instance's VkApplicationInfo; 1.2 or later
+    struct VkPhysicalDevice_T *physical_device;
+    struct VkDevice_T *device;
+    const struct VkDeviceCreateInfo *create_info; // that made it; read only while it is opened
+    struct VkQueue_T *queue;
+    uint32_t queue_family;
+    unsigned flags; // of aj_vulkan_flag
+    // If set, it is called with true before each use of the queue, and with false after. It must
+    // not use the context.
+    void (*lock_queue)(void *user, bool lock);
+    void *user;
+} aj_vulkan_device;
+
+// In place of aj_open_device: gives the context a device that the caller owns, and that must
+// outlive the context and its shares. Only the features that `create_info` enabled are used.
+AJ_API aj_status aj_open_vulkan(aj_context *context, const aj_vulkan_device *device);
+
+// Bytes of a VkBuffer. An array's lowest element, which is its first unless a stride is negative,
+// lies at `offset`.
+typedef struct aj_vulkan_buffer {
+    struct VkBuffer_T *buffer;
+    uint64_t offset, size;
+    uint32_t usage; // the VkBufferUsageFlags that it was created with
+} aj_vulkan_buffer;
+
+// As aj_array_borrow, for a buffer of the device that aj_open_vulkan was given. `loan` may be NULL,
+// and has no address. Before the loan is released, the context waits for its own work.
+AJ_API aj_status aj_array_borrow_vulkan(aj_context *context, aj_type type, int rank,
+                                        const int64_t *shape, const int64_t *strides,
+                                        const aj_vulkan_buffer *buffer, const aj_loan *loan,
+                                        aj_array **array);
+
+// As aj_array_share, on such a device.
+AJ_API aj_status aj_array_share_vulkan(aj_array *array, aj_vulkan_buffer *buffer, aj_share **share);
+
+// Records what aj_graph_launch does, with a barrier before and after, into a command buffer that is
+// recording outside any render pass. The graph must outlive its execution. Each call draws new
+// random numbers. A graph that needs the host part way is refused. The call first does
+// aj_graph_check and aj_flush, and if it fails, it has recorded nothing.
+AJ_API aj_status aj_graph_record_vulkan(aj_graph *graph, struct VkCommandBuffer_T *commands);
+
+// Reports, once, what has gone wrong in those commands, in all executions that the caller has
+// waited for: a failed check as AJ_ERROR_FAULT, or as AJ_ERROR_GRADIENT a loop that outgrew the
+// room for its gradient. Commands recorded after that have more. It waits only if it has news.
+AJ_API aj_status aj_graph_check(aj_graph *graph);
 
 // ---- Tuning
 

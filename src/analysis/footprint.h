@@ -58,7 +58,8 @@ Repeatability footprint_repeatability(const Footprint *footprint);
 typedef struct LaunchFacts {
     const Bits *scalars; // for each of the kernel's scalars that is an argument
     int64_t (*extent)(void *data, uint32_t array, uint32_t axis);
-    Bits (*load)(void *data, uint32_t array, const int64_t *indices); // may unwind
+    // It may unwind. Without it, a load may give anything.
+    Bits (*load)(void *data, uint32_t array, const int64_t *indices);
     void *data;
 } LaunchFacts;
 

@@ -62,6 +62,8 @@ static int64_t extent_of(const Footprint *footprint, const LaunchFacts *facts, u
 
 static Estimate estimate_load(const Footprint *footprint, const Bound *bound,
                               const LaunchFacts *facts, uint64_t *hash) {
+    if (!facts->load)
+        return unbounded;
     int64_t indices[AJ_MAX_RANK] = {0};
     for (uint32_t axis = 0; axis < bound->operand_count; axis++) {
         Estimate index = footprint->estimates[bound->operands[axis]];

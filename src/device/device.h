@@ -19,9 +19,10 @@ typedef struct Sequence Sequence; // likewise
 // A device's own record of an allocation begins with this.
 typedef struct Memory {
     size_t size;
-    char *host;       // the memory itself, on a device that shares the host's
-    uint64_t address; // on a device that can borrow
-    void *owner;      // the runtime's Storage, which a graph keeps alive
+    char *host;        // the memory itself, on a device that shares the host's
+    uint64_t address;  // on a device that can borrow
+    void *owner;       // the runtime's Storage, which a graph keeps alive
+    bool lacks_texels; // it cannot be a texel buffer
 } Memory;
 
 typedef struct Buffer {
@@ -86,8 +87,9 @@ typedef struct Prebuilt {
 } Prebuilt;
 
 typedef struct DeviceOptions {
-    int index;        // negative for the best one
-    uint32_t threads; // zero for one a core
+    int index;                    // negative for the best one
+    uint32_t threads;             // zero for one a core
+    const aj_vulkan_device *lent; // if set, `vulkan` opens this
 } DeviceOptions;
 
 typedef VECTOR(aj_device_info) DeviceList;
@@ -141,11 +143,32 @@ typedef struct DeviceKind {
 
     // If set: as `compile`, but of code that is finished. It names any need that it does not meet.
     aj_status (*load)(Device *device, Prebuilt *prebuilt, Program **program);
+    aj_status (*flush)(Device *device); // if set, work may be held back until this or a wait
 } DeviceKind;
+
+// What a Vulkan device can also do if an engine has lent it.
+typedef struct EngineKind {
+    // A record of the `size` bytes that an array of this type takes in the engine's buffer. The
+    // memory may begin before them. Its `address` is made up, but tells what overlaps it.
+    aj_status (*lend)(Device *device, const aj_vulkan_buffer *buffer, Type type, size_t size,
+                      Buffer *lent);
+    // As DeviceKind.borrow, for the addresses of memory that is lent.
+    aj_status (*borrow)(Device *device, uint64_t address, size_t size, Memory **memory);
+    aj_status (*locate)(Device *device, Buffer start, size_t size, aj_vulkan_buffer *buffer);
+    // Zeros that the host sees at `host`, with no wait. Only copies and zeros may use them.
+    aj_status (*allocate_visible)(Device *device, size_t size, Memory **memory);
+
+    // Makes a sequence that can be recorded into the engine's command buffers. Each recording takes
+    // the inputs that its launches have then.
+    aj_status (*make_script)(Device *device, const Command *commands, size_t count,
+                             Sequence **script);
+    void (*record_script)(Device *device, const Sequence *script, struct VkCommandBuffer_T *target);
+} EngineKind;
 
 // A device's own state begins with this.
 struct Device {
     const DeviceKind *kind;
+    const EngineKind *engine; // or NULL
     Environment *environment;
     Cache *cache;          // the context's, from after `open`; may be NULL
     aj_graph *graph;       // the one that is recording, whose table `kind` then is

@@ -71,6 +71,10 @@ aj_status aj_array_create(aj_context *context, aj_type type, int rank, const int
     return make_array(context, view, false, array);
 }
 
+static void take_loan(Storage *storage, const aj_loan *loan) {
+    storage->loan = (aj_loan){storage->loan.address, loan->flags, loan->release, loan->user};
+}
+
 // Memory that we have shared comes back as the storage that it is, so overlaps need no addresses.
 aj_status aj_array_borrow(aj_context *context, aj_type type, int rank, const int64_t *shape,
                           const int64_t *strides, const aj_loan *loan, aj_array **array) {
@@ -92,10 +96,30 @@ aj_status aj_array_borrow(aj_context *context, aj_type type, int rank, const int
         return status;
     (*array)->is_read_only = loan->flags & AJ_LOAN_READ_ONLY;
     if (!own.storage)
-        view.storage->loan =
-            (aj_loan){view.storage->loan.address, loan->flags, loan->release, loan->user};
+        take_loan(view.storage, loan);
     else if (loan->release)
         loan->release(loan->user);
+    return AJ_OK;
+}
+
+aj_status aj_array_borrow_vulkan(aj_context *context, aj_type type, int rank, const int64_t *shape,
+                                 const int64_t *strides, const aj_vulkan_buffer *buffer,
+                                 const aj_loan *loan, aj_array **array) {
+    View view = {0};
+    aj_status status = describe_view(&context->environment, type, rank, shape, strides, &view);
+    if (status != AJ_OK || (status = need_engine(context)) != AJ_OK)
+        return status;
+    if (loan && loan->address)
+        return report(
+            &context->environment, AJ_ERROR_ARGUMENT, NULL,
+            "the loan of a VkBuffer has no address; the buffer's offset places the array");
+    size_t lead = 0;
+    view.storage = storage_borrow_buffer(context->device, buffer, type, fit_storage(&view), &lead);
+    view.offset += lead;
+    if ((status = make_array(context, view, false, array)) != AJ_OK || !loan)
+        return status;
+    (*array)->is_read_only = loan->flags & AJ_LOAN_READ_ONLY;
+    take_loan(view.storage, loan);
     return AJ_OK;
 }
 

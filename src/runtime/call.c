@@ -217,7 +217,10 @@ static Bits load_from(void *data, uint32_t array, const int64_t *indices) {
     return declared->type == AJ_U1 ? bits != 0 : load_bits(declared->type, &bits);
 }
 
+// No host could check a premise in an engine's command buffer, so there a graph has none.
 uint64_t call_evaluate(const Call *call, Footprint *footprint) {
-    return footprint_evaluate(footprint,
-                              &(LaunchFacts){call->scalars, extent_of, load_from, (void *)call});
+    const Device *device = device_of(call);
+    bool may_load = !device->graph || !device->engine;
+    return footprint_evaluate(footprint, &(LaunchFacts){call->scalars, extent_of,
+                                                        may_load ? load_from : NULL, (void *)call});
 }

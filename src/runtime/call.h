@@ -63,5 +63,18 @@ void run_step(const Call *call, Step *step, uint32_t task, const Retry *retry);
 // Just the first of those steps, and unseen by any graph but for its dispatches.
 void run_task(const Call *call, Step *step, uint32_t task, const Retry *retry);
 
+// A task that neither prints nor loads its bounds can have its launches listed and not made.
+typedef struct Rehearsal {
+    const uint32_t *room; // for each stream that is measured, in records
+    Buffer status;        // where it reports; no launch zeroes that
+    void (*dispatch)(const struct Rehearsal *rehearsal, const Step *step, const Launch *launch);
+    void *data;
+} Rehearsal;
+
+void rehearse_task(const Call *call, Step *step, uint32_t task, const Rehearsal *rehearsal);
+
+// The value of a SCALAR_RANDOM.
+uint32_t random_word(const Call *call, uint32_t task, uint32_t part);
+
 // What starting a task counts as, to base/watch.h.
 enum { LAUNCH_WORK = 1 << 12 };

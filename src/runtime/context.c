@@ -196,6 +196,11 @@ aj_status aj_sync(aj_context *context) {
     return context->device ? context->device->kind->finish(context->device) : AJ_OK;
 }
 
+aj_status aj_flush(aj_context *context) {
+    Device *device = context->device;
+    return device && device->kind->flush ? device->kind->flush(device) : AJ_OK;
+}
+
 void *aj_stream(const aj_context *context) {
     return context->device ? context->device->stream : NULL;
 }

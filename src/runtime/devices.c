@@ -31,21 +31,32 @@ static bool has_kind(const char *name, const char *kind) {
 }
 
 // The host's own devices start nothing as they open, and so wait for nobody.
-static aj_status open_kind(const DeviceKind *kind, Environment *environment, DeviceOptions options,
-                           Device **device) {
-    if (kind == &cpu_device || kind == &interp_device)
-        return kind->open(environment, options, device);
-    foreign_begin(FOREIGN_STARTING);
-    aj_status status = kind->open(environment, options, device);
-    foreign_end(FOREIGN_STARTING);
-    return status;
+static aj_status open_kind(aj_context *context, const DeviceKind *kind, DeviceOptions options) {
+    bool has_driver = kind != &cpu_device && kind != &interp_device;
+    Device *device = NULL;
+    if (has_driver)
+        foreign_begin(FOREIGN_STARTING);
+    aj_status status = kind->open(&context->environment, options, &device);
+    if (has_driver)
+        foreign_end(FOREIGN_STARTING);
+    if (status != AJ_OK)
+        return status;
+    context->device = device;
+    device->cache = &context->cache;
+    context->device_info =
+        (aj_device_info){device->name, device->description, true, device->is_gpu};
+    return AJ_OK;
+}
+
+static aj_status refuse_second_device(aj_context *context) {
+    return report(&context->environment, AJ_ERROR_USAGE, NULL,
+                  "the context already has the device %s", context->device->name);
 }
 
 aj_status aj_open_device(aj_context *context, const char *name) {
     Environment *environment = &context->environment;
     if (context->device)
-        return report(environment, AJ_ERROR_USAGE, NULL, "the context already has the device %s",
-                      context->device->name);
+        return refuse_second_device(context);
     DeviceOptions options = {.index = -1, .threads = context->threads};
     const char *colon = strchr(name, ':');
     if (colon) {
@@ -55,22 +66,20 @@ aj_status aj_open_device(aj_context *context, const char *name) {
                           "the device '%s' needs a number after the colon", name);
         options.index = (int)strtol(colon + 1, NULL, 10);
     }
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (!has_kind(name, kinds[i]->name))
-            continue;
-        Device *device = NULL;
-        aj_status status = open_kind(kinds[i], environment, options, &device);
-        if (status == AJ_OK) {
-            context->device = device;
-            device->cache = &context->cache;
-            context->device_info =
-                (aj_device_info){device->name, device->description, true, device->is_gpu};
-        }
-        return status;
-    }
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (has_kind(name, kinds[i]->name))
+            return open_kind(context, kinds[i], options);
     return report(environment, AJ_ERROR_USAGE, NULL,
                   "there is no device '%s'; this build has cpu, interp, vulkan, cuda and hip",
                   name);
+}
+
+aj_status aj_open_vulkan(aj_context *context, const aj_vulkan_device *device) {
+    if (context->device)
+        return refuse_second_device(context);
+    if (!device)
+        return report(&context->environment, AJ_ERROR_USAGE, NULL, "the Vulkan device is missing");
+    return open_kind(context, &vulkan_device, (DeviceOptions){.lent = device});
 }
 
 const aj_device_info *aj_device(const aj_context *context) {

@@ -51,6 +51,8 @@ const char *texel_obstacle(const View *view, TexelFormat format) {
     uint32_t size = texel_size(format);
     if (!((target->texel_loads.formats | target->texel_stores.formats) & FORMAT_BIT(format)))
         return NULL;
+    if (view->storage->memory->lacks_texels)
+        return "its VkBuffer lacks the usage of a uniform or of a storage texel buffer";
     if (!view_is_contiguous(view))
         return "the view is not contiguous";
     if (view->offset % size)

@@ -66,6 +66,7 @@ void aj_graph_destroy(aj_graph *graph) {
     for (uint32_t i = 0; i < graph->nodes.count; i++)
         if (graph->nodes.items[i].sequence)
             device->kind->drop_sequence(device, graph->nodes.items[i].sequence);
+    graph_drop_export(graph);
     storage_release(graph->evidence);
     for (uint32_t i = 0; i < graph->storages.count; i++) {
         Storage *storage = graph->storages.items[i];
@@ -83,9 +84,7 @@ void aj_graph_destroy(aj_graph *graph) {
     free(graph);
 }
 
-static void replay(void *graph) { graph_replay(graph); }
-
-aj_status aj_graph_launch(aj_graph *graph) {
+aj_status graph_may_replay(const aj_graph *graph) {
     aj_context *context = graph->context;
     if (recording(context))
         return misuse(context, "a graph cannot be launched while another records");
@@ -96,7 +95,16 @@ aj_status aj_graph_launch(aj_graph *graph) {
         return report(&context->environment, AJ_ERROR_USAGE, NULL,
                       "the graph was recorded with forward mode %s, and must be launched so",
                       graph->forward_mode ? "on" : "off");
-    aj_status status = run_guarded(context, replay, graph);
+    return AJ_OK;
+}
+
+static void replay(void *graph) { graph_replay(graph); }
+
+aj_status aj_graph_launch(aj_graph *graph) {
+    aj_status status = graph_may_replay(graph);
+    if (status != AJ_OK)
+        return status;
+    status = run_guarded(graph->context, replay, graph);
     aj_status undone = status == AJ_OK ? AJ_OK : graph_return_displaced(graph);
     return undone == AJ_OK ? status : undone;
 }

@@ -27,7 +27,8 @@ typedef struct Node {
     Step *step;
     uint32_t task;
     bool draws;
-    uint64_t launch; // the one whose random numbers it draws, counted within the graph
+    const uint32_t *depths; // the room that each of its streams needed
+    uint64_t launch;        // the one whose random numbers it draws, counted within the graph
 
     const View *view;
     Contents contents;
@@ -77,15 +78,28 @@ struct aj_graph {
     VECTOR(Storage *) scratch; // those among them whose contents matter only while in use
 
     const char *report;
+    struct Export *export; // once it has been recorded into an engine's commands
 };
 
 // graph_record.c: puts the recorder in the place of the device's table, and the reverse.
 void graph_start(aj_graph *graph);
 void graph_stop(aj_graph *graph);
 
+// A launch as a command, with all that it uses kept alive. Unwinds.
+Command graph_keep_launch(aj_graph *graph, const Step *step, const Launch *launch);
+
+// graph.c: fails unless the context's state allows a replay.
+aj_status graph_may_replay(const aj_graph *graph);
+
+// graph_export.c
+void graph_drop_export(aj_graph *graph);
+
 // graph_replay.c. The first ends the recording's data, and makes the sequences. Both unwind.
 void graph_prepare(aj_graph *graph);
 void graph_replay(aj_graph *graph);
+
+// Gives a task that draws its key for the replay whose first launch has this number.
+void graph_draw_afresh(const aj_context *context, const Node *node, uint64_t first_launch);
 
 // After a replay has failed, undoes what a backward pass under way has done to values.
 aj_status graph_return_displaced(aj_graph *graph);

@@ -22,9 +22,10 @@ static bool is_new(aj_graph *graph, const void *object) {
 }
 
 static void keep_storage(aj_graph *graph, Storage *storage) {
-    if (storage && is_new(graph, storage)) {
+    if (storage && !map_find(&graph->kept, (const void *)&storage, sizeof(void *))) {
         PUSH(&graph->arena, &graph->storages, storage);
         storage_retain(storage)->graphs++;
+        is_new(graph, storage);
     }
 }
 
@@ -165,9 +166,7 @@ static ByteRange recorded_reach(const void *data, uint32_t buffer) {
     return ((const ByteRange *)data)[buffer];
 }
 
-void graph_add_dispatch(aj_graph *graph, const Step *step, const Launch *launch) {
-    if (!is_listening(graph))
-        return;
+Command graph_keep_launch(aj_graph *graph, const Step *step, const Launch *launch) {
     Arena *arena = &graph->arena;
     const Task *task = step->task;
     ByteRange *reaches = NEW_ARRAY(arena, ByteRange, task->buffers.count);
@@ -182,8 +181,12 @@ void graph_add_dispatch(aj_graph *graph, const Step *step, const Launch *launch)
     copy->buffers = arena_copy(arena, launch->buffers, task->buffers.count * sizeof(Buffer));
     copy->reach = recorded_reach;
     copy->data = reaches;
-    add_command(graph,
-                (Command){COMMAND_LAUNCH, .program = step->executable->program, .launch = copy});
+    return (Command){COMMAND_LAUNCH, .program = step->executable->program, .launch = copy};
+}
+
+void graph_add_dispatch(aj_graph *graph, const Step *step, const Launch *launch) {
+    if (is_listening(graph))
+        add_command(graph, graph_keep_launch(graph, step, launch));
 }
 
 // ---- Tasks
@@ -246,6 +249,8 @@ void graph_add_task(aj_graph *graph, const Call *call, Step *step, uint32_t task
     graph->manner = PAUSED;
     run_task(call, step, task, retry);
     graph->manner = RECORDING;
+    LAST(graph->nodes).depths =
+        arena_copy(&graph->arena, step->reserved, step->task->streams.count * sizeof(uint32_t));
 }
 
 // ---- Writes with gaps

@@ -43,7 +43,7 @@ static void run_commands(void *data) {
 }
 
 // A bare gradient after the graph must find the variant as the calls themselves would have left it.
-static void draw_afresh(const aj_context *context, const Node *node, uint64_t first_launch) {
+void graph_draw_afresh(const aj_context *context, const Node *node, uint64_t first_launch) {
     Call *call = node->call;
     const Executable *executable = node->step->executable;
     call->random_key = random_key_of(context, first_launch + node->launch);
@@ -95,7 +95,7 @@ void graph_replay(aj_graph *graph) {
             run_commands(&visit);
         } else if (node->kind == NODE_TASK) {
             if (node->draws)
-                draw_afresh(context, node, first_launch);
+                graph_draw_afresh(context, node, first_launch);
             run_task(node->call, node->step, node->task, &(Retry){run_commands, &visit});
         } else if (node->kind == NODE_WRITE) {
             require(device->environment, view_write(node->view, node->contents));

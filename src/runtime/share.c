@@ -14,10 +14,21 @@ struct aj_share {
 aj_status need_addresses(aj_context *context) {
     aj_status status = need_device(context);
     const Device *device = context->device;
+    if (status == AJ_OK && device->engine)
+        return report(&context->environment, AJ_ERROR_DEVICE, NULL,
+                      "vulkan shares buffers, not addresses; use aj_array_borrow_vulkan or "
+                      "aj_array_share_vulkan");
     if (status == AJ_OK && !device->shares_host_memory && !device->kind->borrow)
         return report(&context->environment, AJ_ERROR_DEVICE, NULL,
                       "%s cannot share memory with another library; copy it", device->name);
     return status;
+}
+
+aj_status need_engine(aj_context *context) {
+    if (context->device && context->device->engine)
+        return AJ_OK;
+    return report(&context->environment, AJ_ERROR_DEVICE, NULL,
+                  "Vulkan's objects can be shared only on a device that aj_open_vulkan has opened");
 }
 
 static uint64_t address_of(const Storage *storage) {
@@ -43,10 +54,10 @@ static void prepare_to_share(void *data) {
         tape_watch(share->context->tape, share->storage);
 }
 
-aj_status aj_array_share(aj_array *array, void **address, aj_share **made) {
+static aj_status make_share(aj_array *array, aj_share **made) {
     aj_context *context = array->context;
-    aj_status status = need_addresses(context);
-    if (status != AJ_OK || (status = before_host_access(array, &array->view, false)) != AJ_OK)
+    aj_status status = before_host_access(array, &array->view, false);
+    if (status != AJ_OK)
         return status;
     aj_share *share = heap_allocate(&context->environment, sizeof(aj_share));
     if (!share)
@@ -58,9 +69,28 @@ aj_status aj_array_share(aj_array *array, void **address, aj_share **made) {
         aj_share_release(share);
         return status;
     }
-    *address = (void *)(uintptr_t)(address_of(share->storage) + array->view.offset);
     *made = share;
     return AJ_OK;
+}
+
+aj_status aj_array_share(aj_array *array, void **address, aj_share **share) {
+    aj_status status = need_addresses(array->context);
+    if (status == AJ_OK && (status = make_share(array, share)) == AJ_OK)
+        *address = (void *)(uintptr_t)(address_of(array->view.storage) + array->view.offset);
+    return status;
+}
+
+// The engine may use the memory at once, so the zeros of a new array must be on their way.
+aj_status aj_array_share_vulkan(aj_array *array, aj_vulkan_buffer *buffer, aj_share **share) {
+    Device *device = array->context->device;
+    Span span = view_span(&array->view);
+    aj_status status = need_engine(array->context);
+    if (status == AJ_OK)
+        status = device->engine->locate(device, (Buffer){span.storage->memory, span.begin},
+                                        span.end - span.begin, buffer);
+    if (status == AJ_OK)
+        status = aj_flush(array->context);
+    return status ? status : make_share(array, share);
 }
 
 void aj_share_release(aj_share *share) {

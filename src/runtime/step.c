@@ -32,18 +32,22 @@ typedef struct Run {
     size_t hidden_sizes[ARRAY_PENDING + 1];
     bool retry;
     bool measured;
-    double seconds; // on the device, if the profiler is on
+    const Rehearsal *rehearsal; // or NULL
+    double seconds;             // on the device, if the profiler is on
 } Run;
+
+uint32_t random_word(const Call *call, uint32_t task, uint32_t part) {
+    uint64_t key[] = {call->random_key, task};
+    return (uint32_t)(hash_bytes(key, sizeof key) >> (32 * part));
+}
 
 static Bits scalar_value(const Run *run, uint32_t index) {
     const Scalar *scalar = &run->call->variant->kernel->scalars.items[index];
     switch (scalar->role) {
     case SCALAR_ARGUMENT:
         return run->call->scalars[index];
-    case SCALAR_RANDOM: {
-        uint64_t key[] = {run->call->random_key, run->task};
-        return hash_bytes(key, sizeof key) >> (32 * scalar->part);
-    }
+    case SCALAR_RANDOM:
+        return random_word(run->call, run->task, scalar->part);
     case SCALAR_TRIPS:
         return run->trips[scalar->part];
     case SCALAR_CAPACITY:
@@ -103,8 +107,9 @@ static uint64_t evaluate_shape(Run *run) {
     for (uint32_t i = 0; i < task->streams.count; i++) {
         const Stream *stream = &task->streams.items[i];
         run->measured = run->measured || stream->measured;
+        const uint32_t *room = run->rehearsal ? run->rehearsal->room : run->step->capacity;
         run->step->reserved[i] =
-            stream->measured ? run->step->capacity[i] : (uint32_t)shape->values[yields[axes + i]];
+            stream->measured ? room[i] : (uint32_t)shape->values[yields[axes + i]];
     }
     return count;
 }
@@ -173,10 +178,13 @@ static void bind(Run *run, uint64_t count, uint64_t saved_bytes) {
     sizes[ARRAY_PENDING] = count * sizeof(uint32_t);
     for (uint32_t i = 0; i < task->buffers.count; i++) {
         ArrayRole role = ir_array_of(task->body, task->buffers.items[i])->role;
-        step->buffers[i] =
-            role >= ARRAY_STATUS
-                ? hidden_buffer(run->context, role, sizes[role])
-                : call_buffer(run->call, ir_at(task->body, task->buffers.items[i])->index);
+        if (role == ARRAY_STATUS && run->rehearsal)
+            step->buffers[i] = run->rehearsal->status;
+        else if (role >= ARRAY_STATUS)
+            step->buffers[i] = hidden_buffer(run->context, role, sizes[role]);
+        else
+            step->buffers[i] =
+                call_buffer(run->call, ir_at(task->body, task->buffers.items[i])->index);
     }
 }
 
@@ -184,8 +192,9 @@ static ByteRange reach_of(const void *data, uint32_t buffer) {
     const Run *run = data;
     const Task *task = run->step->task;
     ArrayRole role = ir_array_of(task->body, task->buffers.items[buffer])->role;
+    size_t begin = run->step->buffers[buffer].offset;
     if (role >= ARRAY_STATUS)
-        return (ByteRange){0, run->hidden_sizes[role]};
+        return (ByteRange){begin, begin + run->hidden_sizes[role]};
     Span span = call_span(run->call, ir_at(task->body, task->buffers.items[buffer])->index);
     return (ByteRange){span.begin, span.end};
 }
@@ -216,6 +225,10 @@ static void launch_on_device(Run *run, const Launch *launch) {
     Device *device = run->context->device;
     const DeviceKind *kind = device->kind;
     Program *program = run->step->executable->program;
+    if (run->rehearsal) {
+        run->rehearsal->dispatch(run->rehearsal, run->step, launch);
+        return;
+    }
     require(device->environment, watch_count(device->environment, LAUNCH_WORK));
     if (device->graph)
         graph_add_dispatch(device->graph, run->step, launch);
@@ -253,7 +266,7 @@ static void run_batch(Run *run, uint64_t count) {
                 device->kind->read(device, hidden_buffer(run->context, ARRAY_PENDING, size), flags,
                                    size));
     }
-    size_t status_size = step->task->status.size * sizeof(uint32_t);
+    size_t status_size = run->rehearsal ? 0 : step->task->status.size * sizeof(uint32_t);
     Buffer status =
         status_size ? hidden_buffer(run->context, ARRAY_STATUS, status_size) : (Buffer){0};
     if (status_size)
@@ -290,9 +303,9 @@ static bool grow_streams(const Run *run, uint64_t count) {
     return grew;
 }
 
-void run_task(const Call *call, Step *step, uint32_t task, const Retry *retry) {
-    Run run = {
-        .context = call->variant->owner->module->context, .call = call, .step = step, .task = task};
+static void run_batches(const Call *call, Step *step, uint32_t task, const Retry *retry,
+                        const Rehearsal *rehearsal) {
+    Run run = {call->variant->owner->module->context, call, step, task, .rehearsal = rehearsal};
     uint64_t count = evaluate_shape(&run);
     uint64_t most = step->prints ? PRINTING_BATCH : run.measured ? MEASURED_BATCH : count;
     most -= step->task->cooperates ? most % step->task->lanes : 0;
@@ -300,15 +313,23 @@ void run_task(const Call *call, Step *step, uint32_t task, const Retry *retry) {
         uint64_t size = MIN(most, count - run.batch);
         run.retry = false;
         run_batch(&run, size);
-        while (grow_streams(&run, size)) {
+        while (!rehearsal && grow_streams(&run, size)) {
             if (retry)
                 retry->prepare(retry->data);
             run.retry = true;
             run_batch(&run, size);
         }
     }
-    if (run.context->profile.is_on)
+    if (!rehearsal && run.context->profile.is_on)
         profile_add(&run.context->profile, call, step, task, run.seconds);
+}
+
+void run_task(const Call *call, Step *step, uint32_t task, const Retry *retry) {
+    run_batches(call, step, task, retry, NULL);
+}
+
+void rehearse_task(const Call *call, Step *step, uint32_t task, const Rehearsal *rehearsal) {
+    run_batches(call, step, task, NULL, rehearsal);
 }
 
 void run_step(const Call *call, Step *step, uint32_t task, const Retry *retry) {

@@ -28,10 +28,26 @@ Storage *storage_borrow(Device *device, uint64_t address, size_t size) {
     storage->is_borrowed = true;
     storage->loan.address = (void *)(uintptr_t)address;
     storage->wrapped = (Memory){.size = size, .host = storage->loan.address};
-    return finish_storage(storage,
-                          device->shares_host_memory
-                              ? AJ_OK
-                              : device->kind->borrow(device, address, size, &storage->memory));
+    if (device->shares_host_memory)
+        return finish_storage(storage, AJ_OK);
+    return finish_storage(storage, (device->engine ? device->engine->borrow : device->kind->borrow)(
+                                       device, address, size, &storage->memory));
+}
+
+Storage *storage_borrow_buffer(Device *device, const aj_vulkan_buffer *buffer, Type type,
+                               size_t size, size_t *lead) {
+    Storage *storage = new_storage(device);
+    if (!storage)
+        return NULL;
+    Buffer lent = {0};
+    aj_status status = device->engine->lend(device, buffer, type, size, &lent);
+    if (status == AJ_OK) {
+        storage->is_borrowed = true;
+        storage->memory = lent.memory;
+        storage->loan.address = (void *)(uintptr_t)lent.memory->address;
+        *lead = lent.offset;
+    }
+    return finish_storage(storage, status);
 }
 
 Storage *storage_allocate(Device *device, size_t size) {

@@ -32,6 +32,10 @@ Storage *storage_allocate(Device *device, size_t size);
 Storage *storage_create(Device *device, size_t size); // a graph's replay zeroes it again
 Storage *storage_borrow(Device *device, uint64_t address, size_t size);
 
+// The storage begins `*lead` bytes before the `size` that are lent.
+Storage *storage_borrow_buffer(Device *device, const aj_vulkan_buffer *buffer, Type type,
+                               size_t size, size_t *lead);
+
 // Memory whose contents matter only while the caller has it, and are anything at first. Unwinds.
 Storage *storage_for_scratch(Device *device, size_t size);
 

@@ -20,6 +20,11 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 link_scarcity(test_scarcity "[a-z]")
+link_scarcity(test_engine_commands "[a-z]")
+foreach(name test_engine_buffers test_engine_commands) # the example's own side is their engine
+  target_sources(${name} PRIVATE "$<FILTER:$<TARGET_OBJECTS:engine>,INCLUDE,/engine\\.c>")
+  add_dependencies(${name} engine)
+endforeach()
 
 # test_contexts.c under ThreadSanitizer. The quick one instruments only the folders that have
 # threads, drivers or variables of the process; tests/test_library.py shows that no other has any.

@@ -28,16 +28,20 @@ static void collect(void *user, aj_message_kind kind, const char *text) {
                    kind == AJ_MESSAGE_WARNING ? "\n" : "");
 }
 
-void session_open(Session *session, const char *device, const char *source) {
+void session_parse(Session *session, const char *source) {
     char text[8192];
     int length = snprintf(text, sizeof text,
                           "import adjoin as aj\nArray = aj.types.ndarray(aj.f32, 1)\n%s", source);
-    *session = (Session){.context = aj_context_create()};
     aj_set_message_handler(session->context, collect, session);
-    check(session, aj_open_device(session->context, device));
     check(session,
           aj_module_parse(session->context, "test.py", text, (size_t)length, &session->module));
     session->messages[0] = '\0';
+}
+
+void session_open(Session *session, const char *device, const char *source) {
+    *session = (Session){.context = aj_context_create()};
+    check(session, aj_open_device(session->context, device));
+    session_parse(session, source);
 }
 
 void on_each_device(const char *source, void (*body)(Session *session)) {

@@ -12,6 +12,7 @@ typedef struct Session {
 
 // The source is preceded by two lines, which import `aj` and define `Array`, of f32 and rank one.
 void session_open(Session *session, const char *device, const char *source);
+void session_parse(Session *session, const char *source); // for a context that is there
 
 // Declares a test whose body runs once for each device.
 #define DEVICE_TEST(name, source)                                                                  \

@@ -16,7 +16,8 @@ CpuDevices open_cpus(Arena *arena, uint32_t threads) {
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
         setenv("ADJOIN_CPU", sets[i], true);
         Device *device = NULL;
-        if (cpu_device.open(arena->environment, (DeviceOptions){-1, threads}, &device) != AJ_OK) {
+        if (cpu_device.open(arena->environment, (DeviceOptions){-1, .threads = threads}, &device) !=
+            AJ_OK) {
             assert_contains(environment_error(arena->environment), "this machine has only");
             continue;
         }

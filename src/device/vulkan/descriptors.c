@@ -114,7 +114,8 @@ static aj_status write_descriptor(Gpu *gpu, Batch *batch, VkDescriptorSet set,
     return AJ_OK;
 }
 
-aj_status vulkan_bind_descriptors(Gpu *gpu, Batch *batch, const TaskPipeline *pipeline) {
+aj_status vulkan_write_descriptors(Gpu *gpu, Batch *batch, const TaskPipeline *pipeline,
+                                   VkDescriptorSet *made) {
     const Layout *layout = &pipeline->layout;
     if (!layout->set)
         return AJ_OK;
@@ -129,9 +130,7 @@ aj_status vulkan_bind_descriptors(Gpu *gpu, Batch *batch, const TaskPipeline *pi
     aj_status status = vulkan_check(gpu, result, "allocate descriptors");
     for (uint32_t i = 0; i < pipeline->entry->descriptors.count && status == AJ_OK; i++)
         status = write_descriptor(gpu, batch, set, pipeline->entry->descriptors.items[i]);
-    if (status == AJ_OK)
-        gpu->CmdBindDescriptorSets(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout->handle,
-                                   0, 1, &set, 0, NULL);
+    *made = set;
     return status;
 }
 

@@ -114,11 +114,8 @@ static int best_index(const Instance *instance, const VkPhysicalDevice *handles,
     return best;
 }
 
-static aj_status choose_physical(Gpu *gpu, int index, bool is_shadow) {
+static aj_status choose_physical(Gpu *gpu, Mask mask, int index, bool is_shadow) {
     Device *device = &gpu->device;
-    Mask mask = read_mask();
-    if (*mask.fault)
-        return report(device->environment, AJ_ERROR_USAGE, NULL, "%s", mask.fault);
     const char *validate = os_variable("ADJOIN_VULKAN_VALIDATE");
     const char *failure =
         vulkan_open_instance(&gpu->instance, validate && strcmp(validate, "0") != 0);
@@ -138,9 +135,21 @@ static aj_status choose_physical(Gpu *gpu, int index, bool is_shadow) {
                       "there is no device vulkan:%d; the last is vulkan:%u", index, count - 1);
 
     gpu->physical = vulkan_describe_physical(&gpu->instance, handles[index], &mask);
+    (void)snprintf(device->name, sizeof(device->name), "vulkan:%d", index);
+    return AJ_OK;
+}
+
+static aj_status describe_device(Gpu *gpu, int index, bool is_shadow) {
+    Device *device = &gpu->device;
+    Mask mask = read_mask();
+    if (*mask.fault)
+        return report(device->environment, AJ_ERROR_USAGE, NULL, "%s", mask.fault);
+    aj_status status = device->engine ? vulkan_describe_lent(gpu, mask)
+                                      : choose_physical(gpu, mask, index, is_shadow);
+    if (status != AJ_OK)
+        return status;
     if (gpu->physical.is_starved)
         return report_exhaustion(device->environment);
-    (void)snprintf(device->name, sizeof(device->name), "vulkan:%d", index);
     (void)snprintf(device->description, sizeof(device->description), "%s",
                    gpu->physical.description);
     if (gpu->physical.lack)
@@ -158,16 +167,25 @@ static aj_status choose_physical(Gpu *gpu, int index, bool is_shadow) {
 
 // ---- Opening and closing
 
-static aj_status create_logical(Gpu *gpu) {
-    VkDevice handle = VK_NULL_HANDLE;
-    VkResult result = vulkan_create_logical(&gpu->instance, &gpu->physical, &handle);
+static aj_status open_logical(Gpu *gpu) {
+    VkDevice handle = gpu->lent.device;
+    VkResult result =
+        handle ? VK_SUCCESS : vulkan_create_logical(&gpu->instance, &gpu->physical, &handle);
     if (result != VK_SUCCESS)
         return vulkan_check(gpu, result, "open");
     gpu->handle = handle;
-#define LOAD(name) gpu->name = (PFN_vk##name)gpu->instance.GetDeviceProcAddr(handle, "vk" #name);
+    gpu->queue.handle = gpu->lent.queue;
+    const char *missing = NULL;
+#define LOAD(name)                                                                                 \
+    gpu->name = (PFN_vk##name)gpu->instance.GetDeviceProcAddr(handle, "vk" #name);                 \
+    missing = gpu->name ? missing : "vk" #name;
     DEVICE_FUNCTIONS(LOAD)
 #undef LOAD
-    return AJ_OK;
+    if (!missing || !gpu->device.engine)
+        return AJ_OK;
+    gpu->handle = VK_NULL_HANDLE;
+    return report(gpu->device.environment, AJ_ERROR_DEVICE, NULL,
+                  "the engine's device has no %s; its instance must ask for Vulkan 1.2", missing);
 }
 
 // Also takes a device that was opened only in part.
@@ -183,8 +201,9 @@ static void close_device(Device *device) {
         vulkan_trim_programs(gpu);
         gpu->DestroyQueryPool(gpu->handle, gpu->timestamps, NULL);
         vulkan_close_memory(gpu);
-        gpu->DestroyDevice(gpu->handle, NULL);
     }
+    if (gpu->handle && !device->engine)
+        gpu->DestroyDevice(gpu->handle, NULL);
     vulkan_close_instance(&gpu->instance);
     warn_of_complaint(gpu);
     arena_release(&gpu->windows.arena);
@@ -206,18 +225,23 @@ static void follow_shadow(Gpu *gpu) {
             target->matrices[scope] = (MatrixForms){.lack = "the device has a shadow"};
 }
 
-static aj_status open_gpu(Environment *environment, int index, bool is_shadow, Gpu **opened) {
+static aj_status open_gpu(Environment *environment, DeviceOptions options, bool is_shadow,
+                          Gpu **opened) {
     Gpu *gpu = heap_allocate(environment, sizeof(Gpu));
     if (!gpu)
         return AJ_ERROR_MEMORY;
     gpu->device = (Device){.kind = &vulkan_device, .environment = environment};
     gpu->device.generation = process_generation();
     gpu->windows.arena.environment = environment;
-    aj_status status = choose_physical(gpu, index, is_shadow);
+    if (options.lent) {
+        gpu->lent = *options.lent;
+        gpu->device.engine = &vulkan_engine;
+    }
+    aj_status status = describe_device(gpu, options.index, is_shadow);
     if (status == AJ_OK)
-        status = vulkan_validated(gpu, create_logical(gpu));
-    if (status == AJ_OK && !is_shadow && os_variable("ADJOIN_VULKAN_SHADOW"))
-        status = open_gpu(environment, 0, true, &gpu->shadow);
+        status = vulkan_validated(gpu, open_logical(gpu));
+    if (status == AJ_OK && !is_shadow && !options.lent && os_variable("ADJOIN_VULKAN_SHADOW"))
+        status = open_gpu(environment, (DeviceOptions){0}, true, &gpu->shadow);
     if (gpu->shadow)
         follow_shadow(gpu);
     if (status == AJ_OK)
@@ -229,7 +253,7 @@ static aj_status open_gpu(Environment *environment, int index, bool is_shadow, G
 
 static aj_status open_device(Environment *environment, DeviceOptions options, Device **device) {
     Gpu *gpu = NULL;
-    aj_status status = open_gpu(environment, options.index, false, &gpu);
+    aj_status status = open_gpu(environment, options, false, &gpu);
     if (status == AJ_OK)
         *device = &gpu->device;
     return status;
@@ -237,8 +261,6 @@ static aj_status open_device(Environment *environment, DeviceOptions options, De
 
 // ---- The table. Allocating and compiling hear the layer themselves, to undo what they made.
 
-// The status of `call`, which is not made in a forked child.
-#define OWNED(device, call) (is_inherited(device) ? refuse_inherited(device) : (call))
 #define VALIDATED(gpu, call) OWNED(&(gpu)->device, vulkan_validated(gpu, call))
 
 static aj_status allocate(Device *device, size_t size, Memory **memory) {
@@ -312,10 +334,15 @@ static aj_status finish(Device *device) {
     return VALIDATED(gpu, vulkan_drain(gpu));
 }
 
+static aj_status flush(Device *device) {
+    Gpu *gpu = (Gpu *)device;
+    return VALIDATED(gpu, vulkan_submit(gpu));
+}
+
 static aj_status make_sequence(Device *device, const Command *commands, size_t count,
                                Sequence **sequence, const char **reason) {
     *reason = NULL;
-    return OWNED(device, vulkan_make_sequence((Gpu *)device, commands, count, sequence));
+    return OWNED(device, vulkan_make_sequence((Gpu *)device, commands, count, false, sequence));
 }
 
 static aj_status run_sequence(Device *device, Sequence *sequence) {
@@ -348,4 +375,5 @@ const DeviceKind vulkan_device = {
     .make_sequence = make_sequence,
     .run_sequence = run_sequence,
     .drop_sequence = drop_sequence,
+    .flush = flush,
 };

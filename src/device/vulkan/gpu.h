@@ -31,9 +31,10 @@ typedef struct Span {
     uint64_t offset, length;
     struct Span *next_hole;
     struct Span *next_piece; // of memory that is longer than the driver's largest allocation
+    bool is_loan;            // the engine made it, and is told when it is released
 } Span;
 
-// One of the driver's allocations, with a buffer over all of it.
+// One of the driver's allocations, with a buffer over all of it; or just an engine's buffer.
 struct Block {
     VkDeviceMemory memory;
     VkBuffer buffer;
@@ -41,6 +42,9 @@ struct Block {
     Span *holes;         // in order of offset, with no two adjacent
     uint64_t last_batch; // once it is empty, the last batch that may use it
     Block *next;
+    VkBufferUsageFlags usage;
+    uint32_t loans;  // the spans over an engine's buffer, which has no `memory` and no holes
+    uint64_t origin; // the made-up address of such a buffer
 };
 
 // Staged bytes that go to the caller when their batch is complete.
@@ -76,6 +80,24 @@ typedef struct Queue {
     VkResult failure; // once work has been lost, why
 } Queue;
 
+typedef struct TaskPipeline TaskPipeline;
+
+typedef enum OperationKind { OPERATION_COPY, OPERATION_FILL, OPERATION_DISPATCH } OperationKind;
+
+// A command as Vulkan takes it.
+typedef struct Operation {
+    OperationKind kind;
+    uint32_t count; // of regions, or of workgroups
+    VkBuffer source, target;
+    const VkBufferCopy *regions; // a fill has one, with no source
+
+    const TaskPipeline *pipeline;
+    VkDescriptorSet set; // if it has descriptors
+    const char *arguments;
+    const Bits *inputs;    // the launch's, from which some of those came
+    uint64_t spill_offset; // in `target`, of the arguments that are not pushed
+} Operation;
+
 struct Sequence {
     Arena arena;
     VkCommandPool pool;
@@ -84,6 +106,8 @@ struct Sequence {
     uint32_t commands, descriptors;  // in the batch being recorded
     Memory *kept;                    // a list, through `owner`
     uint64_t last_batch;             // of the queue's, that may run it
+    bool is_script;
+    VECTOR(Operation) operations; // of a script
 };
 
 // How the launch being recorded reaches its arrays. The lists keep their room between launches.
@@ -104,15 +128,15 @@ typedef struct Layout {
 } Layout;
 
 // A task, compiled for one choice of routes.
-typedef struct TaskPipeline {
+struct TaskPipeline {
     const Task *task;
     const EntryPoint *entry;
     char *arguments; // room for those of a dispatch
     Layout layout;
     VkPipeline handle;
     bool is_ready;
-    struct TaskPipeline *next;
-} TaskPipeline;
+    TaskPipeline *next;
+};
 
 struct Program {
     Arena arena;
@@ -131,10 +155,12 @@ typedef struct Gpu {
     DEVICE_FUNCTIONS(DECLARE_FUNCTION)
     Queue queue;
     Sequence *sequence; // while one is being made, commands go there
-    Block staging;      // made along with the first block
+    Block staging;      // made along with the first memory
     char *staging_bytes;
     Block *blocks;
     uint64_t block_bytes;
+    aj_vulkan_device lent; // if an engine owns `handle`; otherwise zeros
+    Block *lent_buffers;   // in order of origin
     Windows windows;
     VkQueryPool timestamps; // once a launch has been timed
     Memory *spill;          // arguments that are not push constants
@@ -151,9 +177,31 @@ aj_status vulkan_check(Gpu *gpu, VkResult result, const char *action);
 // Returns `status`, unless the validation layer has complained, which is then the error.
 aj_status vulkan_validated(Gpu *gpu, aj_status status);
 
+// The status of `call`, which is not made in a forked child.
+#define OWNED(device, call) (is_inherited(device) ? refuse_inherited(device) : (call))
+
+// ---- engine.c
+
+// Checks what an engine says of its device, and fills in Gpu.instance and Gpu.physical.
+aj_status vulkan_describe_lent(Gpu *gpu, Mask mask);
+
+extern const EngineKind vulkan_engine;
+
 // ---- queue.c
 
 void vulkan_close_queue(Gpu *gpu);
+
+// As `vulkan_drain`, before something is destroyed. It waits as far as it can even if that fails.
+void vulkan_settle(Gpu *gpu);
+
+typedef enum Barrier {
+    BARRIER_BETWEEN,     // two of our commands
+    BARRIER_DOWNLOAD,    // before the host reads
+    BARRIER_FROM_ENGINE, // after commands of any kind
+    BARRIER_TO_ENGINE,   // before those, and the host
+} Barrier;
+
+void vulkan_record_barrier(const Gpu *gpu, VkCommandBuffer commands, Barrier barrier);
 
 // Each command is recorded between these, and runs after all before it.
 aj_status vulkan_begin_command(Gpu *gpu, Batch **batch);
@@ -169,7 +217,8 @@ static inline uint64_t vulkan_last_batch(const Gpu *gpu) {
 
 // ---- sequence.c
 
-aj_status vulkan_make_sequence(Gpu *gpu, const Command *commands, size_t count, Sequence **made);
+aj_status vulkan_make_sequence(Gpu *gpu, const Command *commands, size_t count, bool is_script,
+                               Sequence **made);
 aj_status vulkan_run_sequence(Gpu *gpu, Sequence *sequence);
 void vulkan_drop_sequence(Gpu *gpu, Sequence *sequence);
 
@@ -180,11 +229,20 @@ aj_status vulkan_cut_sequence(Gpu *gpu);
 void vulkan_keep_for_sequence(Sequence *sequence, Memory *memory);
 aj_status vulkan_write_in_sequence(Gpu *gpu, Buffer target, const void *data, size_t size);
 
+// ---- operations.c
+
+// Records the command that has begun, and keeps it too if a script is being made.
+aj_status vulkan_record(Gpu *gpu, const Batch *batch, const Operation *operation);
+
+void vulkan_record_script(const Gpu *gpu, const Sequence *script, VkCommandBuffer commands);
+
 // ---- memory.c
 
 void vulkan_measure_memory(Gpu *gpu);
+aj_status vulkan_open_staging(Gpu *gpu); // unless it is open
 void vulkan_close_memory(Gpu *gpu);
 aj_status vulkan_allocate(Gpu *gpu, size_t size, Memory **memory);
+aj_status vulkan_allocate_visible(Gpu *gpu, size_t size, Memory **memory);
 void vulkan_release(Gpu *gpu, Memory *memory);
 
 // Gives back to the driver the empty blocks that no batch uses, beyond a reserve.
@@ -198,6 +256,14 @@ typedef struct Place {
 } Place;
 
 Place vulkan_place(Buffer buffer);
+
+// ---- loans.c, for the entries of EngineKind
+
+aj_status vulkan_lend(Gpu *gpu, const aj_vulkan_buffer *buffer, Type type, size_t size,
+                      Buffer *lent);
+aj_status vulkan_borrow(Gpu *gpu, uint64_t address, size_t size, Memory **memory);
+void vulkan_return_loan(Gpu *gpu, Span *span);
+aj_status vulkan_locate(Gpu *gpu, Buffer start, size_t size, aj_vulkan_buffer *buffer);
 
 // ---- transfer.c
 
@@ -235,9 +301,10 @@ aj_status vulkan_close_windows(Gpu *gpu, const Task *task, const Launch *launch,
 void vulkan_create_layout(Gpu *gpu, Arena *scratch, const EntryPoint *entry, Layout *layout);
 void vulkan_destroy_layout(Gpu *gpu, const Layout *layout);
 
-// The first comes before a command begins, and the second binds Gpu.windows within it.
+// The first comes before a command begins, and the second makes a set of Gpu.windows within it.
 aj_status vulkan_reserve_descriptors(Gpu *gpu, const EntryPoint *entry);
-aj_status vulkan_bind_descriptors(Gpu *gpu, Batch *batch, const TaskPipeline *pipeline);
+aj_status vulkan_write_descriptors(Gpu *gpu, Batch *batch, const TaskPipeline *pipeline,
+                                   VkDescriptorSet *made);
 
 // For a batch that is complete.
 void vulkan_release_descriptors(Gpu *gpu, Batch *batch);

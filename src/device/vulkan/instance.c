@@ -75,10 +75,9 @@ static const char *explain_failure(VkResult result) {
 }
 
 static const char *create(Instance *instance, VkInstanceCreateInfo info) {
-    // This is the newest version that we may use. Devices of 1.2 are still listed.
     VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                      .pEngineName = "Adjoin",
-                                     .apiVersion = VK_API_VERSION_1_3};
+                                     .apiVersion = instance->version};
     info.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO;
     info.pApplicationInfo = &application;
     VkInstance handle = VK_NULL_HANDLE;
@@ -154,15 +153,21 @@ const char *vulkan_open_instance(Instance *instance, bool validate) {
     if (!get_version || get_version(&version) != VK_SUCCESS || version < VK_API_VERSION_1_2)
         return "the Vulkan loader is older than 1.2; upgrade libvulkan1";
 
+    instance->version = VK_API_VERSION_1_3; // devices of 1.2 are still listed
     const char *failure = share_plain_instance(instance);
     if (!failure && validate)
         failure = take_validating_instance(instance);
-    if (failure)
-        return failure;
-#define LOAD(name) instance->name = FIND(instance, name);
+    if (!failure && vulkan_load_instance(instance))
+        failure = "the Vulkan loader lacks a function of 1.2; upgrade libvulkan1";
+    return failure;
+}
+
+const char *vulkan_load_instance(Instance *instance) {
+    const char *missing = NULL;
+#define LOAD(name) missing = (instance->name = FIND(instance, name)) ? missing : "vk" #name;
     INSTANCE_FUNCTIONS(LOAD)
 #undef LOAD
-    return NULL;
+    return missing;
 }
 
 void vulkan_close_instance(Instance *instance) {

@@ -24,12 +24,13 @@
     X(CreateDescriptorSetLayout) X(CreateFence) X(CreatePipelineLayout) X(CreateShaderModule) \
     X(DestroyBuffer) X(DestroyCommandPool) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) \
     X(DestroyDevice) X(DestroyFence) X(DestroyPipeline) X(DestroyPipelineLayout) \
-    X(DestroyShaderModule) X(DeviceWaitIdle) X(EndCommandBuffer) X(FreeMemory) \
+    X(DestroyShaderModule) X(QueueWaitIdle) X(EndCommandBuffer) X(FreeMemory) \
     X(GetBufferDeviceAddress) X(GetBufferMemoryRequirements) X(GetDeviceQueue) X(GetFenceStatus) \
     X(MapMemory) X(QueueSubmit) X(ResetCommandPool) X(ResetDescriptorPool) X(ResetFences) \
     X(UpdateDescriptorSets) X(WaitForFences) \
     X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateQueryPool) X(DestroyQueryPool) \
-    X(GetQueryPoolResults) X(CreateBufferView) X(DestroyBufferView) X(CmdExecuteCommands)
+    X(GetQueryPoolResults) X(CreateBufferView) X(DestroyBufferView) X(CmdExecuteCommands) \
+    X(CmdUpdateBuffer)
 // clang-format on
 
 #define DECLARE_FUNCTION(name) PFN_vk##name name;
@@ -44,6 +45,7 @@ typedef struct Complaints {
 // It must not move while it is open.
 typedef struct Instance {
     VkInstance handle;
+    uint32_t version; // the newest that may be used
     bool validates;
     VkDebugUtilsMessengerEXT messenger;
     Complaints complaints;
@@ -53,6 +55,9 @@ typedef struct Instance {
 
 // Takes an instance of all zeros. Returns NULL, or the reason that it could not be opened.
 const char *vulkan_open_instance(Instance *instance, bool validate);
+
+// Finds the functions of `handle`. Returns NULL, or the name of one that is missing.
+const char *vulkan_load_instance(Instance *instance);
 void vulkan_close_instance(Instance *instance);
 
 // Returns whether the layer has complained. If so, copies out its first message and forgets all.

@@ -15,6 +15,7 @@ typedef struct Launcher {
     const Launch *launch;
     const TaskPipeline *pipeline;
     Dispatch dispatch;
+    Place spill;
     bool is_timed;
 } Launcher;
 
@@ -37,6 +38,7 @@ static void prepare_spill(Launcher *launcher) {
         fail(gpu->device.environment, AJ_ERROR_DEVICE, pipeline->task->location,
              "the arguments here take %u bytes, and maxMemoryAllocationSize is %" PRIu64, size,
              gpu->physical.limits[LIMIT_ALLOCATION]);
+    launcher->spill = place;
     launcher->dispatch.spill = place.address;
     PUSH(&gpu->windows.arena, &gpu->windows.ranges,
          (VkDescriptorBufferInfo){place.buffer, place.offset, size});
@@ -103,13 +105,17 @@ static aj_status record_dispatch(const Launcher *launcher) {
     if (status != AJ_OK)
         return status;
     launcher->program->last_batch = vulkan_last_batch(gpu);
-    status = vulkan_bind_descriptors(gpu, batch, pipeline);
+    Operation operation = {OPERATION_DISPATCH,
+                           count_workgroups(pipeline, invocations),
+                           .target = launcher->spill.buffer,
+                           .pipeline = pipeline,
+                           .arguments = pipeline->arguments,
+                           .inputs = launcher->launch->inputs,
+                           .spill_offset = launcher->spill.offset};
+    status = vulkan_write_descriptors(gpu, batch, pipeline, &operation.set);
     if (status == AJ_OK) {
-        gpu->CmdBindPipeline(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
-        gpu->CmdPushConstants(batch->commands, pipeline->layout.handle, VK_SHADER_STAGE_COMPUTE_BIT,
-                              0, entry->pushed, pipeline->arguments);
         record_timestamp(launcher, batch, 0);
-        gpu->CmdDispatch(batch->commands, count_workgroups(pipeline, invocations), 1, 1);
+        status = vulkan_record(gpu, batch, &operation);
         record_timestamp(launcher, batch, 1);
     }
     aj_status ending = vulkan_end_command(gpu, count);

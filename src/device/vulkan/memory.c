@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "device/vulkan/gpu.h"
 
@@ -72,13 +73,16 @@ static VkResult open_block(Gpu *gpu, Block *block, uint64_t size, bool is_stagin
         info.usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
                       VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT |
                       VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT;
+    if (!is_staging && gpu->device.engine) // which may draw from what it is shown
+        info.usage |= VK_BUFFER_USAGE_VERTEX_BUFFER_BIT | VK_BUFFER_USAGE_INDEX_BUFFER_BIT |
+                      VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT;
     if (is_addressed(gpu, is_staging))
         info.usage |= VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
     VkBuffer buffer = VK_NULL_HANDLE;
     VkResult result = gpu->CreateBuffer(gpu->handle, &info, NULL, &buffer);
     if (result != VK_SUCCESS)
         return result;
-    *block = (Block){.buffer = buffer, .size = size};
+    *block = (Block){.buffer = buffer, .size = size, .usage = info.usage};
     result = bind_new_memory(gpu, block, is_staging);
     if (result != VK_SUCCESS)
         close_block(gpu, block);
@@ -152,25 +156,31 @@ static aj_status open_block_for(Gpu *gpu, Block *block, uint64_t length) {
     return vulkan_check(gpu, result, "allocate memory");
 }
 
-static aj_status open_staging(Gpu *gpu) {
+static VkResult open_mapped_block(Gpu *gpu, Block *block, uint64_t size, char **mapped) {
+    void *bytes = NULL;
+    VkResult result = open_block(gpu, block, size, true);
+    if (result == VK_SUCCESS)
+        result = gpu->MapMemory(gpu->handle, block->memory, 0, VK_WHOLE_SIZE, 0, &bytes);
+    if (result == VK_SUCCESS)
+        *mapped = bytes;
+    else
+        close_block(gpu, block);
+    return result;
+}
+
+aj_status vulkan_open_staging(Gpu *gpu) {
     if (gpu->staging_bytes)
         return AJ_OK;
-    void *bytes = NULL;
-    VkResult result = open_block(gpu, &gpu->staging, (uint64_t)BATCH_COUNT * BATCH_STAGING, true);
-    if (result == VK_SUCCESS)
-        result = gpu->MapMemory(gpu->handle, gpu->staging.memory, 0, VK_WHOLE_SIZE, 0, &bytes);
-    if (result == VK_SUCCESS)
-        gpu->staging_bytes = bytes;
-    else
-        close_block(gpu, &gpu->staging);
-    return vulkan_check(gpu, result, "create its staging buffer");
+    uint64_t size = (uint64_t)BATCH_COUNT * BATCH_STAGING;
+    return vulkan_check(gpu, open_mapped_block(gpu, &gpu->staging, size, &gpu->staging_bytes),
+                        "create its staging buffer");
 }
 
 // The new block comes first in the list.
 static aj_status add_block(Gpu *gpu, uint64_t length) {
     Block *block = heap_allocate(gpu->device.environment, sizeof(Block));
     Span *hole = block ? heap_allocate(gpu->device.environment, sizeof(Span)) : NULL;
-    aj_status status = hole ? open_staging(gpu) : AJ_ERROR_MEMORY;
+    aj_status status = hole ? vulkan_open_staging(gpu) : AJ_ERROR_MEMORY;
     if (status == AJ_OK)
         status = open_block_for(gpu, block, length);
     if (status != AJ_OK) {
@@ -276,6 +286,28 @@ aj_status vulkan_allocate(Gpu *gpu, size_t size, Memory **memory) {
     return status;
 }
 
+// Memory that the host sees has a block to itself, which is in no list.
+typedef struct Visible {
+    Span span;
+    Block block;
+} Visible;
+
+aj_status vulkan_allocate_visible(Gpu *gpu, size_t size, Memory **memory) {
+    Visible *visible = heap_allocate(gpu->device.environment, sizeof(Visible));
+    if (!visible)
+        return AJ_ERROR_MEMORY;
+    Span *span = &visible->span;
+    *span = (Span){.memory.size = size, .block = &visible->block, .length = span_length(size)};
+    VkResult result = open_mapped_block(gpu, span->block, span->length, &span->memory.host);
+    if (result != VK_SUCCESS) {
+        free(visible);
+        return vulkan_check(gpu, result, "create a buffer that the host sees");
+    }
+    memset(span->memory.host, 0, size);
+    *memory = &span->memory;
+    return AJ_OK;
+}
+
 static void merge_with_next(Span *hole) {
     Span *next = hole->next_hole;
     if (next && hole->offset + hole->length == next->offset) {
@@ -302,6 +334,12 @@ static void release_piece(Gpu *gpu, Span *span) {
         vulkan_trim_memory(gpu);
 }
 
+static void release_visible(Gpu *gpu, Visible *visible) {
+    vulkan_settle(gpu);
+    close_block(gpu, &visible->block);
+    free(visible);
+}
+
 void vulkan_release(Gpu *gpu, Memory *memory) {
     if (gpu->sequence && memory) {
         vulkan_keep_for_sequence(gpu->sequence, memory);
@@ -309,7 +347,12 @@ void vulkan_release(Gpu *gpu, Memory *memory) {
     }
     for (Span *span = (Span *)memory, *next = NULL; span; span = next) {
         next = span->next_piece;
-        release_piece(gpu, span);
+        if (span->block->loans)
+            vulkan_return_loan(gpu, span);
+        else if (span->memory.host)
+            release_visible(gpu, (Visible *)span);
+        else
+            release_piece(gpu, span);
     }
 }
 

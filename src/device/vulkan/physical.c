@@ -101,6 +101,13 @@ static Features features_of(size_t extension) {
     return features;
 }
 
+static Features features_named(const char *extension) {
+    for (size_t i = 0; i < COUNT_OF(extension_table); i++)
+        if (strcmp(extension, extension_table[i].name) == 0)
+            return features_of(i);
+    return 0;
+}
+
 // Takes in each extension that has any of the features.
 static void chain_flags(Flags *flags, Features features) {
     *flags = (Flags){
@@ -134,9 +141,7 @@ static Features listed_features(const Instance *instance, Physical *physical) {
                            result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
     Features features = 0;
     for (uint32_t i = 0; extensions && result >= 0 && i < count; i++)
-        for (size_t k = 0; k < COUNT_OF(extension_table); k++)
-            if (strcmp(extensions[i].extensionName, extension_table[k].name) == 0)
-                features |= features_of(k);
+        features |= features_named(extensions[i].extensionName);
     free(extensions);
     return features;
 }
@@ -228,25 +233,34 @@ static uint32_t preference_for(VkPhysicalDeviceType type) {
     }
 }
 
-// A family without graphics comes first, since a driver is quickest to end long work on the queue
-// that draws the screen.
-static bool find_compute_queue(const Instance *instance, Physical *physical) {
+// Takes the family if, of the `examined` abilities, it has just that to compute.
+static bool take_family(const Instance *instance, Physical *physical, uint32_t family,
+                        VkQueueFlags examined) {
     VkQueueFamilyProperties families[MOST_QUEUE_FAMILIES];
     uint32_t count = 0;
     instance->GetPhysicalDeviceQueueFamilyProperties(physical->handle, &count, NULL);
     count = MIN(count, MOST_QUEUE_FAMILIES);
     instance->GetPhysicalDeviceQueueFamilyProperties(physical->handle, &count, families);
+    if (family >= count || (families[family].queueFlags & examined) != VK_QUEUE_COMPUTE_BIT)
+        return false;
+    physical->queue_family = family;
+    physical->timestamp_bits = families[family].timestampValidBits;
+    return true;
+}
+
+bool vulkan_take_queue_family(const Instance *instance, Physical *physical, uint32_t family) {
+    return take_family(instance, physical, family, VK_QUEUE_COMPUTE_BIT);
+}
+
+// A family without graphics comes first, since a driver is quickest to end long work on the queue
+// that draws the screen.
+static bool find_compute_queue(const Instance *instance, Physical *physical) {
     static const VkQueueFlags examined[] = {VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT,
                                             VK_QUEUE_COMPUTE_BIT};
-    for (size_t choice = 0; choice < COUNT_OF(examined); choice++) {
-        for (uint32_t i = 0; i < count; i++) {
-            if ((families[i].queueFlags & examined[choice]) == VK_QUEUE_COMPUTE_BIT) {
-                physical->queue_family = i;
-                physical->timestamp_bits = families[i].timestampValidBits;
+    for (size_t choice = 0; choice < COUNT_OF(examined); choice++)
+        for (uint32_t family = 0; family < MOST_QUEUE_FAMILIES; family++)
+            if (take_family(instance, physical, family, examined[choice]))
                 return true;
-            }
-        }
-    }
     return false;
 }
 
@@ -351,7 +365,7 @@ Physical vulkan_describe_physical(const Instance *instance, VkPhysicalDevice han
         physical.lack = "Vulkan 1.2";
         return physical;
     }
-    read_properties(instance, &physical, properties.apiVersion, mask);
+    read_properties(instance, &physical, MIN(properties.apiVersion, instance->version), mask);
     instance->GetPhysicalDeviceMemoryProperties(handle, &physical.memory);
     if (!find_compute_queue(instance, &physical))
         physical.lack = "a compute queue";
@@ -383,4 +397,72 @@ VkResult vulkan_create_logical(const Instance *instance, const Physical *physica
                                .enabledExtensionCount = count,
                                .ppEnabledExtensionNames = extensions};
     return instance->CreateDevice(physical->handle, &info, NULL, device);
+}
+
+// ---- What an engine has enabled
+
+#define SYNONYM(feature, Structure, structure, member)                                             \
+    {                                                                                              \
+        FEATURE_##feature, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##structure##_FEATURES,               \
+            offsetof(VkPhysicalDevice##Structure##Features, member)                                \
+    }
+
+// The places outside Flags where Vulkan keeps the same flags.
+static const struct {
+    Feature feature;
+    VkStructureType structure;
+    size_t offset;
+} synonym_table[] = {
+    SYNONYM(ADDRESSES, BufferDeviceAddress, BUFFER_DEVICE_ADDRESS, bufferDeviceAddress),
+    SYNONYM(INT8, ShaderFloat16Int8, SHADER_FLOAT16_INT8, shaderInt8),
+    SYNONYM(FLOAT16, ShaderFloat16Int8, SHADER_FLOAT16_INT8, shaderFloat16),
+    SYNONYM(STORAGE8, 8BitStorage, 8BIT_STORAGE, storageBuffer8BitAccess),
+    SYNONYM(STORAGE16, 16BitStorage, 16BIT_STORAGE, storageBuffer16BitAccess),
+    SYNONYM(INT64_ATOMICS, ShaderAtomicInt64, SHADER_ATOMIC_INT64, shaderBufferInt64Atomics),
+    SYNONYM(SUBGROUP_INT64, ShaderSubgroupExtendedTypes, SHADER_SUBGROUP_EXTENDED_TYPES,
+            shaderSubgroupExtendedTypes),
+    SYNONYM(MEMORY_MODEL, VulkanMemoryModel, VULKAN_MEMORY_MODEL, vulkanMemoryModel),
+    SYNONYM(DEVICE_SCOPE, VulkanMemoryModel, VULKAN_MEMORY_MODEL, vulkanMemoryModelDeviceScope),
+    SYNONYM(SUBGROUP_CONTROL, Vulkan13, VULKAN_1_3, subgroupSizeControl),
+    SYNONYM(FULL_SUBGROUPS, Vulkan13, VULKAN_1_3, computeFullSubgroups),
+};
+
+// Copies one of the engine's structures to the member of Flags that is of its type, if any is.
+static void take_flags(Flags *flags, const VkBaseInStructure *given) {
+    if (given->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2)
+        memcpy(&flags->v10, given, sizeof(flags->v10));
+    if (given->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES)
+        memcpy(&flags->v11, given, sizeof(flags->v11));
+    if (given->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)
+        memcpy(&flags->v12, given, sizeof(flags->v12));
+    for (size_t i = 0; i < COUNT_OF(extension_table); i++)
+        if (given->sType == extension_table[i].structure)
+            memcpy((char *)flags + extension_table[i].offset, given, extension_table[i].size);
+}
+
+Features vulkan_disabled_features(const VkDeviceCreateInfo *info, uint32_t version) {
+    Flags flags = {0};
+    Features enabled = 0;
+    if (info->pEnabledFeatures)
+        flags.v10.features = *info->pEnabledFeatures;
+    for (const VkBaseInStructure *link = info->pNext; link; link = link->pNext) {
+        take_flags(&flags, link);
+        for (size_t i = 0; i < COUNT_OF(synonym_table); i++)
+            if (link->sType == synonym_table[i].structure &&
+                *(const VkBool32 *)((const char *)link + synonym_table[i].offset))
+                enabled |= FEATURE_BIT(synonym_table[i].feature);
+    }
+    Features disabled = 0;
+    for (size_t row = 0; row < COUNT_OF(flag_table); row++)
+        disabled |= feature_if(!*flag_at(&flags, row), flag_table[row].feature) & ~enabled;
+
+    // A flag means nothing without its extension, unless the version has taken that in.
+    Features unnamed = 0;
+    for (size_t i = 0; i < COUNT_OF(extension_table); i++)
+        unnamed |= features_of(i);
+    if (version >= VK_API_VERSION_1_3)
+        unnamed &= ~features_named("VK_EXT_subgroup_size_control");
+    for (uint32_t i = 0; i < info->enabledExtensionCount; i++)
+        unnamed &= ~features_named(info->ppEnabledExtensionNames[i]);
+    return disabled | unnamed;
 }

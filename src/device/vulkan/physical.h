@@ -34,6 +34,12 @@ uint32_t vulkan_find_physical(const Instance *instance, VkPhysicalDevice *handle
 Physical vulkan_describe_physical(const Instance *instance, VkPhysicalDevice handle,
                                   const Mask *mask);
 
+// Of the features that a device is created with, those that this does not enable.
+Features vulkan_disabled_features(const VkDeviceCreateInfo *info, uint32_t version);
+
+// Gives a device this family, unless it cannot compute.
+bool vulkan_take_queue_family(const Instance *instance, Physical *physical, uint32_t family);
+
 // In matrices.c. Fills in `physical->spirv.matrices`, once its features are known.
 void vulkan_list_matrices(const Instance *instance, Physical *physical);
 

@@ -3,6 +3,8 @@
 //
 // If a batch cannot be ended, submitted or waited for, some work that the caller was promised
 // is lost. From then on every command fails.
+//
+// On an engine's queue, each batch is ordered against all that the engine submits before and after.
 
 #include <string.h>
 
@@ -53,10 +55,29 @@ static VkResult create_batch(Gpu *gpu, Batch *batch) {
     return VK_SUCCESS;
 }
 
+static void lock_queue(const Gpu *gpu, bool lock) {
+    if (gpu->lent.lock_queue)
+        gpu->lent.lock_queue(gpu->lent.user, lock);
+}
+
+// Fences need no lock and wait for none of an engine's later work. But that of a batch which could
+// not be submitted is never signalled.
+static void wait_for_queue(Gpu *gpu) {
+    Queue *queue = &gpu->queue;
+    VkResult result = queue->failure;
+    for (uint64_t i = queue->completed; i < queue->submitted && result == VK_SUCCESS; i++)
+        result =
+            gpu->WaitForFences(gpu->handle, 1, &batch_after(queue, i)->fence, VK_TRUE, UINT64_MAX);
+    if (result == VK_SUCCESS || !queue->handle)
+        return;
+    lock_queue(gpu, true);
+    gpu->QueueWaitIdle(queue->handle);
+    lock_queue(gpu, false);
+}
+
 // Commands that were never submitted are dropped: nothing can read what they would have written.
 void vulkan_close_queue(Gpu *gpu) {
-    if (gpu->queue.handle)
-        gpu->DeviceWaitIdle(gpu->handle);
+    wait_for_queue(gpu);
     for (size_t i = 0; i < BATCH_COUNT; i++) {
         vulkan_release_descriptors(gpu, &gpu->queue.ring[i]);
         gpu->DestroyDescriptorPool(gpu->handle, gpu->queue.ring[i].descriptors, NULL);
@@ -101,16 +122,32 @@ static aj_status begin_batch(Gpu *gpu, Batch *batch) {
     return vulkan_check(gpu, result, "begin a command buffer");
 }
 
-// Makes all earlier work, in this batch or another, visible to these accesses in these stages.
-static void record_barrier(Gpu *gpu, const Batch *batch, VkPipelineStageFlags stages,
-                           VkAccessFlags accesses) {
-    VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                               .srcAccessMask =
-                                   VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
-                               .dstAccessMask = accesses};
-    gpu->CmdPipelineBarrier(batch->commands,
-                            VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
-                            stages, 0, 1, &barrier, 0, NULL, 0, NULL);
+enum {
+    OUR_STAGES = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
+    OUR_WRITES = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
+    OUR_ACCESSES = OUR_WRITES | VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT,
+};
+
+static const struct {
+    VkPipelineStageFlags earlier, later;
+    VkAccessFlags writes, accesses;
+} barrier_table[] = {
+    [BARRIER_BETWEEN] = {OUR_STAGES, OUR_STAGES, OUR_WRITES, OUR_ACCESSES},
+    [BARRIER_DOWNLOAD] = {OUR_STAGES, VK_PIPELINE_STAGE_HOST_BIT, OUR_WRITES,
+                          VK_ACCESS_HOST_READ_BIT},
+    [BARRIER_FROM_ENGINE] = {VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, OUR_STAGES,
+                             VK_ACCESS_MEMORY_WRITE_BIT, OUR_ACCESSES},
+    [BARRIER_TO_ENGINE] = {OUR_STAGES,
+                           VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | VK_PIPELINE_STAGE_HOST_BIT,
+                           OUR_WRITES, VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT},
+};
+
+void vulkan_record_barrier(const Gpu *gpu, VkCommandBuffer commands, Barrier barrier) {
+    VkMemoryBarrier memory = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                              .srcAccessMask = barrier_table[barrier].writes,
+                              .dstAccessMask = barrier_table[barrier].accesses};
+    gpu->CmdPipelineBarrier(commands, barrier_table[barrier].earlier, barrier_table[barrier].later,
+                            0, 1, &memory, 0, NULL, 0, NULL);
 }
 
 static aj_status extend_ring(Gpu *gpu, Batch **batch) {
@@ -126,10 +163,9 @@ aj_status vulkan_begin_command(Gpu *gpu, Batch **batch) {
         status = gpu->sequence ? vulkan_extend_sequence(gpu, batch) : extend_ring(gpu, batch);
     if (status != AJ_OK)
         return status;
-    record_barrier(gpu, *batch,
-                   VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
-                   VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT |
-                       VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT);
+    bool follows_engine = gpu->device.engine && !gpu->sequence && gpu->queue.commands == 1;
+    vulkan_record_barrier(gpu, (*batch)->commands,
+                          follows_engine ? BARRIER_FROM_ENGINE : BARRIER_BETWEEN);
     return AJ_OK;
 }
 
@@ -156,14 +192,18 @@ aj_status vulkan_submit(Gpu *gpu) {
     if (queue->failure != VK_SUCCESS || queue->commands == 0)
         return check_queue(gpu, VK_SUCCESS);
     Batch *batch = batch_after(queue, queue->submitted);
-    if (batch->download.size)
-        record_barrier(gpu, batch, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+    if (gpu->device.engine || batch->download.size)
+        vulkan_record_barrier(gpu, batch->commands,
+                              gpu->device.engine ? BARRIER_TO_ENGINE : BARRIER_DOWNLOAD);
     VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                          .commandBufferCount = 1,
                          .pCommandBuffers = &batch->commands};
     VkResult result = gpu->EndCommandBuffer(batch->commands);
-    if (result == VK_SUCCESS)
+    if (result == VK_SUCCESS) {
+        lock_queue(gpu, true);
         result = gpu->QueueSubmit(queue->handle, 1, &info, batch->fence);
+        lock_queue(gpu, false);
+    }
     queue->submitted++;
     queue->commands = 0;
     queue->iterations = 0;
@@ -177,4 +217,9 @@ aj_status vulkan_drain(Gpu *gpu) {
     while (status == AJ_OK && gpu->queue.completed < gpu->queue.submitted)
         status = complete_batch(gpu);
     return status;
+}
+
+void vulkan_settle(Gpu *gpu) {
+    if (gpu->queue.failure != VK_SUCCESS || vulkan_drain(gpu) != AJ_OK)
+        wait_for_queue(gpu);
 }

@@ -3,6 +3,8 @@
 // While one is being made, the queue hands out its batches in place of the ring's, so launches and
 // transfers are recorded by the usual code. What that code would write through the staging buffer
 // it copies from memory that the sequence keeps, as it keeps all that is released meanwhile.
+//
+// A script is a sequence that keeps its operations, and not its command buffers.
 
 #include <stdlib.h>
 
@@ -88,7 +90,8 @@ static aj_status record(Gpu *gpu, Sequence *sequence, const Command *commands, s
     return vulkan_validated(gpu, status);
 }
 
-aj_status vulkan_make_sequence(Gpu *gpu, const Command *commands, size_t count, Sequence **made) {
+aj_status vulkan_make_sequence(Gpu *gpu, const Command *commands, size_t count, bool is_script,
+                               Sequence **made) {
     Environment *environment = gpu->device.environment;
     VkCommandPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .queueFamilyIndex = gpu->physical.queue_family};
@@ -102,8 +105,12 @@ aj_status vulkan_make_sequence(Gpu *gpu, const Command *commands, size_t count, 
         gpu->DestroyCommandPool(gpu->handle, pool, NULL);
         return AJ_ERROR_MEMORY;
     }
-    *sequence = (Sequence){.arena.environment = environment, .pool = pool};
+    *sequence = (Sequence){.arena.environment = environment, .pool = pool, .is_script = is_script};
     status = record(gpu, sequence, commands, count);
+    if (is_script) {
+        gpu->DestroyCommandPool(gpu->handle, pool, NULL);
+        sequence->pool = VK_NULL_HANDLE;
+    }
     if (status == AJ_OK)
         *made = sequence;
     else
@@ -125,8 +132,8 @@ aj_status vulkan_run_sequence(Gpu *gpu, Sequence *sequence) {
 
 // Once this has waited, the programs that it launches may be discarded too.
 void vulkan_drop_sequence(Gpu *gpu, Sequence *sequence) {
-    if (sequence->last_batch > gpu->queue.completed && vulkan_drain(gpu) != AJ_OK)
-        gpu->DeviceWaitIdle(gpu->handle);
+    if (sequence->last_batch > gpu->queue.completed)
+        vulkan_settle(gpu);
     gpu->DestroyCommandPool(gpu->handle, sequence->pool, NULL);
     for (uint32_t i = 0; i < sequence->batches.count; i++) {
         vulkan_release_descriptors(gpu, &sequence->batches.items[i]);

@@ -22,6 +22,13 @@ static size_t take_staging(Gpu *gpu, const Batch *batch, size_t *size) {
     return offset;
 }
 
+// Records a command that has begun, and ends it.
+static aj_status finish_transfer(Gpu *gpu, const Batch *batch, Operation operation, size_t size) {
+    aj_status status = vulkan_record(gpu, batch, &operation);
+    aj_status ending = vulkan_end_command(gpu, size / sizeof(uint32_t));
+    return ending != AJ_OK ? ending : status;
+}
+
 aj_status vulkan_write(Gpu *gpu, Buffer target, const void *data, size_t size) {
     if (gpu->sequence && size)
         return vulkan_write_in_sequence(gpu, target, data, size);
@@ -76,15 +83,12 @@ static aj_status transfer(Gpu *gpu, Buffer target, const Buffer *source, size_t 
             return status;
         Place to = vulkan_place(advanced(target, done));
         piece = MIN(MIN(size - done, LONGEST_COMMAND), to.room);
-        if (source) {
-            Place from = vulkan_place(advanced(*source, done));
-            piece = MIN(piece, from.room);
-            gpu->CmdCopyBuffer(batch->commands, from.buffer, to.buffer, 1,
-                               &(VkBufferCopy){from.offset, to.offset, piece});
-        } else {
-            gpu->CmdFillBuffer(batch->commands, to.buffer, to.offset, piece, 0);
-        }
-        status = vulkan_end_command(gpu, piece / sizeof(uint32_t));
+        Place from = source ? vulkan_place(advanced(*source, done)) : to;
+        piece = MIN(piece, from.room);
+        VkBufferCopy region = {from.offset, to.offset, piece};
+        Operation operation = {source ? OPERATION_COPY : OPERATION_FILL, 1, from.buffer, to.buffer,
+                               .regions = &region};
+        status = finish_transfer(gpu, batch, operation, piece);
     }
     return status;
 }
@@ -123,8 +127,8 @@ aj_status vulkan_copy_rows(Gpu *gpu, Buffer target, Buffer source, const Rows *r
         status = vulkan_begin_command(gpu, &batch);
         if (status != AJ_OK)
             return status;
-        gpu->CmdCopyBuffer(batch->commands, from.buffer, to.buffer, count, copies);
-        status = vulkan_end_command(gpu, count * rows->size / sizeof(uint32_t));
+        Operation operation = {OPERATION_COPY, count, from.buffer, to.buffer, .regions = copies};
+        status = finish_transfer(gpu, batch, operation, count * rows->size);
     }
     return status;
 }

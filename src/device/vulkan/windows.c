@@ -23,11 +23,14 @@ static bool is_within_window(const Gpu *gpu, Buffer start, uint64_t size) {
            (has_addresses(gpu) || size <= gpu->physical.limits[LIMIT_RANGE]);
 }
 
-// Descriptors must be aligned, and reach whole words.
-static ByteRange widen(ByteRange reach) {
+// Descriptors must be aligned, and reach whole words. An engine's buffer has no more padding.
+static ByteRange widen(const Memory *memory, ByteRange reach) {
+    const Span *span = (const Span *)memory;
     if (reach.begin >= reach.end)
-        return (ByteRange){0, SPAN_ALIGNMENT};
-    return (ByteRange){reach.begin / SPAN_ALIGNMENT * SPAN_ALIGNMENT, span_length(reach.end)};
+        reach = (ByteRange){0, 0};
+    uint64_t end = span_length(reach.end);
+    return (ByteRange){reach.begin / SPAN_ALIGNMENT * SPAN_ALIGNMENT,
+                       span->block->loans ? MIN(end, span->length) : end};
 }
 
 static ByteRange reach_of(const Launch *launch, uint32_t buffer) {
@@ -36,7 +39,7 @@ static ByteRange reach_of(const Launch *launch, uint32_t buffer) {
 }
 
 static Cover cover_reach(const Gpu *gpu, Memory *memory, ByteRange reach) {
-    reach = widen(reach);
+    reach = widen(memory, reach);
     if (is_within_window(gpu, (Buffer){memory, reach.begin}, reach.end - reach.begin))
         return (Cover){memory, reach.begin, reach.end, 1};
     uint32_t bits = gpu->physical.spirv.window_bits;
@@ -68,7 +71,7 @@ static Cover cover_buffer(const Gpu *gpu, const Task *task, const Launch *launch
     if (is_texels(task, buffer))
         return cover_texels(task, launch, buffer);
     Memory *memory = launch->buffers[buffer].memory;
-    uint64_t length = span_length(memory->size);
+    uint64_t length = widen(memory, (ByteRange){0, memory->size}).end;
     if (is_within_window(gpu, (Buffer){memory, 0}, length))
         return (Cover){memory, 0, length, 1};
     return cover_reach(gpu, memory, reach_of(launch, buffer));
@@ -124,7 +127,7 @@ static uint64_t pack(const Task *task, const Launch *launch, Windows *windows) {
         for (uint32_t k = 0; k < task->buffers.count; k++) {
             if (launch->buffers[k].memory != memory)
                 continue;
-            ByteRange reach = widen(reach_of(launch, k));
+            ByteRange reach = widen(memory, reach_of(launch, k));
             all = (ByteRange){MIN(all.begin, reach.begin), MAX(all.end, reach.end)};
             first = MIN(first, k);
         }
@@ -132,7 +135,7 @@ static uint64_t pack(const Task *task, const Launch *launch, Windows *windows) {
         PUSH(&windows->arena, &windows->shifts, shift);
         if (!is_texels(task, i))
             windows->origins.items[i] = (launch->buffers[i].offset + shift) / element_size(task, i);
-        size += first == i ? all.end - all.begin : 0;
+        size += first == i ? span_length(all.end - all.begin) : 0;
     }
     return size;
 }
