@@ -22,12 +22,13 @@ all:
 	@$(CONFIGURE) -B build
 	@$(BUILD) build --target products
 
-# CMake reads DESTDIR from the environment.
+# CMake reads DESTDIR from the environment. An earlier `sudo make install` left the manifest to root.
 install:
 	@$(INSTALL) build cpu
 	@$(CONFIGURE) -B build
 	@$(BUILD) build --target installable
-	cmake --install build --prefix "$(PREFIX)"
+	@rm -f build/install_manifest.txt
+	cmake --install build --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
 demo:
 	@$(INSTALL) build $(DEVICE)

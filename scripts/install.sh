@@ -57,6 +57,11 @@ tools_python() {
         echo /usr/bin/python3 || echo python3
 }
 
+# Debian 12 has release 22 only among its security updates. With 19 some tests skip, which CI forbids.
+has_lld() {
+    has_file '/usr/bin/ld.lld-2[0-9]' || { [ "${CI:-}" != true ] && has_file /usr/bin/ld.lld-19; }
+}
+
 has_vulkan_driver() {
     [ -n "${VK_DRIVER_FILES:-}${VK_ICD_FILENAMES:-}" ] ||
         has_file '/usr/share/vulkan/icd.d/*.json' || has_file '/etc/vulkan/icd.d/*.json'
@@ -81,7 +86,7 @@ need_cpu() {
 }
 
 # lld brings the libLLVM of its own release.
-need_hip() { need lld-22 has_file '/usr/bin/ld.lld-2[0-9]'; }
+need_hip() { need 'lld-22|lld-19' has_lld; }
 
 need_vulkan() {
     need libvulkan1 has_library 'libvulkan\.so\.1'
@@ -149,9 +154,9 @@ need_lint() {
 first_known() {
     local package
     for package in ${1//|/ }; do
-        apt-cache policy "$package" | grep -q 'Candidate: [0-9]' && break
+        apt-cache policy "$package" | grep -q 'Candidate: [0-9]' && echo "$package" && return
     done
-    echo "$package"
+    say "apt knows no ${1//|/ or }; going on without it"
 }
 
 install_packages() {
@@ -163,8 +168,10 @@ install_packages() {
         say "some packages are missing; updating apt's lists"
         quietly "${apt[@]}" update
         for entry in "${missing[@]}"; do
-            packages+=("$(LC_ALL=C first_known "$entry")")
+            # apt would install nothing if one name were unknown.
+            mapfile -t -O ${#packages[@]} packages < <(LC_ALL=C first_known "$entry")
         done
+        [ ${#packages[@]} -gt 0 ] || return 0
         say "installing ${packages[*]}"
         quietly "${apt[@]}" install -y --no-install-recommends "${packages[@]}" && return
     fi
