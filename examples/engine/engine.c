@@ -90,6 +90,7 @@ void engine_open(Engine *engine, bool validate, bool bare) {
     choose_device(engine);
     if (!bare)
         engine->GetPhysicalDeviceFeatures2(engine->physical, &engine->features);
+    engine->features.features.robustBufferAccess = VK_FALSE; // some others may not go with it
     CALL(CreateDevice, engine->physical, &engine->create_info, NULL, &engine->device);
     uint32_t family = engine->queue_info.queueFamilyIndex;
     engine->GetDeviceQueue(engine->device, family, 0, &engine->queue);

@@ -45,7 +45,7 @@ typedef struct EngineBuffer {
     void *mapped; // or NULL
 } EngineBuffer;
 
-// A `bare` device has no feature enabled, and any other all of 1.0 and 1.2 that it offers.
+// A `bare` device has no feature enabled, and any other nearly all of 1.0 and 1.2 that it offers.
 void engine_open(Engine *engine, bool validate, bool bare);
 void engine_close(Engine *engine);
 
