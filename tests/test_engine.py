@@ -16,6 +16,7 @@ DECLARES_ADDRESSES = struct.pack("<2I", 2 << 16 | 17, 5347)  # PhysicalStorageBu
 def test_an_engine_records_a_gradient_into_its_vulkan_command_buffer(addresses, tmp_path):
     words = ["--validate"] * vulkan_tools.HAS_LAYER + ["--bare"] * (addresses == "without")
     watching = {"ADJOIN_DUMP": tmp_path, "ADJOIN_TEST_LOG": tmp_path / "log"}
+    watching["VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = 1  # or a recent layer ignores shaders
     variables = vulkan_tools.environment() | watching
     if "ADJOIN_VULKAN_SHADOW" in os.environ:  # the example would choose that GPU, which cannot run
         variables["VK_DRIVER_FILES"] = variables["VK_DRIVER_FILES"].split(":")[0]

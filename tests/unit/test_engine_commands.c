@@ -91,6 +91,24 @@ static void submit_again(const Engine *engine) {
     engine->ResetFences(engine->device, 1, &engine->fence);
 }
 
+// The layer follows copies and fills, and would find a hazard on either side.
+GUEST_TEST(a_graph_brings_its_own_barriers, source) {
+    Engine *engine = guest->engine;
+    VkBuffer buffer = guest->buffer.handle;
+    aj_graph *graph = NULL;
+    OK(aj_graph_begin(guest->session.context));
+    OK(aj_array_fill(lend_words(guest, AJ_F32, 1, 1), 0));
+    OK(aj_graph_end(guest->session.context, &graph));
+    OK(aj_sync(guest->session.context));
+    memcpy(guest->floats, (float[]){5, 6, 7}, 3 * sizeof(float));
+    engine_begin_frame(engine);
+    engine->CmdCopyBuffer(engine->commands, buffer, buffer, 1, &(VkBufferCopy){0, 4, 4});
+    OK(aj_graph_record_vulkan(graph, engine->commands));
+    engine->CmdCopyBuffer(engine->commands, buffer, buffer, 1, &(VkBufferCopy){4, 8, 4});
+    engine_end_frame(engine);
+    assert_memory_equal(guest->floats, ((float[]){5, 0, 0}), 3 * sizeof(float));
+}
+
 // ---- Loops
 
 #define BASE 1.00390625F
@@ -422,6 +440,7 @@ static void the_driver_may_run_out_of_memory(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_graph_brings_its_own_barriers),
         cmocka_unit_test(a_loop_that_outgrows_its_room_is_reported_and_then_gets_more),
         cmocka_unit_test(spilled_arguments_and_pooled_arrays_are_recorded_too),
         cmocka_unit_test(counts_and_indices_in_memory_may_change),
