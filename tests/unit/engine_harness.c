@@ -1,16 +1,24 @@
 #include "engine_harness.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/os.h"
+#include "device/vulkan/instance.h"
 #include "device_harness.h"
 
 static Engine engines[2];
 
+// A driver is unloaded with the last instance, and what its variables hold then looks like a leak.
+// The library's own instance is never destroyed.
+static void keep_the_driver_loaded(void) {
+    assert_null(vulkan_open_instance(&(Instance){0}, false));
+}
+
 Engine *shared_engine(bool bare) {
-    if (!engines[bare].device)
+    if (!engines[bare].device) {
+        keep_the_driver_loaded();
         engine_open(&engines[bare], os_variable("ADJOIN_VULKAN_VALIDATE") != NULL, bare);
+    }
     return &engines[bare];
 }
 

@@ -49,7 +49,10 @@ static const char source[] = "Integers = aj.types.ndarray(aj.i32, 1)\n"
                              "        v = x[i]\n"
                              "        for _ in range(n[i]):\n"
                              "            v = aj.sin(v + share)\n"
-                             "        y[i] = v\n";
+                             "        y[i] = v\n"
+                             "@aj.kernel\n"
+                             "def tick(x: Array, n: Integers):\n"
+                             "    n[0] = n[0] + 1\n";
 
 // The words of the buffer at which arrays begin.
 enum { COUNT = 4, X = 0, SLOPES = COUNT, N = 2 * COUNT };
@@ -232,6 +235,9 @@ static aj_graph *graph_of_passes(Guest *guest) {
     aj_graph *graph = NULL;
     aj_tape_set_budget(context, 512);
     OK(aj_graph_begin(context));
+    OK(aj_launch(blend, ARGUMENTS(ARRAY(pair[0]), ARRAY(pair[1]), ARRAY(n))));
+    OK(aj_array_fill(aj_array_grad(pair[1]), 1));
+    OK(aj_launch_grad(blend, ARGUMENTS(ARRAY(pair[0]), ARRAY(pair[1]), ARRAY(n))));
     OK(aj_tape_begin(context));
     for (int i = 0; i < 40; i++)
         OK(aj_launch(blend, ARGUMENTS(ARRAY(pair[i % 2]), ARRAY(pair[1 - i % 2]), ARRAY(n))));
@@ -242,7 +248,8 @@ static aj_graph *graph_of_passes(Guest *guest) {
     return graph;
 }
 
-// It has hundreds of commands, checkpoints, and tasks that pass values to each other.
+// It has hundreds of commands, checkpoints, a bare gradient, and tasks that pass values to each
+// other.
 GUEST_TEST(a_long_graph_does_in_a_secondary_command_buffer_what_its_launch_does, source) {
     aj_graph *graph = graph_of_passes(guest);
     Engine *engine = guest->engine;
@@ -282,12 +289,12 @@ GUEST_TEST(a_long_graph_does_in_a_secondary_command_buffer_what_its_launch_does,
 
 // ---- Checks and refusals
 
-static void a_failed_check_is_reported_afterwards(void **state) {
+static void failed_checks_and_warnings_are_reported_afterwards(void **state) {
     (void)state;
     Engine *engine = shared_engine(false);
     aj_vulkan_device device = describe_engine(engine);
     aj_context *context = aj_context_create();
-    assert_int_equal(aj_set_option(context, AJ_OPTION_CHECKS, 1), AJ_OK);
+    assert_int_equal(aj_set_option(context, AJ_OPTION_DEBUG, 1), AJ_OK);
     assert_int_equal(aj_set_option(context, AJ_OPTION_PROFILE, 1), AJ_OK);
     Guest own, *guest = &own;
     guest_open(guest, engine, context, &device, source);
@@ -301,6 +308,13 @@ static void a_failed_check_is_reported_afterwards(void **state) {
     OK(run(guest, graph));
     OK(aj_graph_check(graph));
     assert_true(guest->floats[X + 2] == 7);
+
+    graph = graph_of(guest, "tick", false);
+    integers(guest)[0] = INT32_MAX;
+    OK(run(guest, graph));
+    OK(aj_graph_check(graph));
+    assert_contains(guest->session.messages, "overflow");
+    guest->session.messages[0] = '\0';
     guest_close(guest);
 }
 
@@ -446,7 +460,7 @@ int main(void) {
         cmocka_unit_test(counts_and_indices_in_memory_may_change),
         cmocka_unit_test(each_recording_draws_new_numbers_and_the_gradient_follows),
         cmocka_unit_test(a_long_graph_does_in_a_secondary_command_buffer_what_its_launch_does),
-        cmocka_unit_test(a_failed_check_is_reported_afterwards),
+        cmocka_unit_test(failed_checks_and_warnings_are_reported_afterwards),
         cmocka_unit_test(what_needs_the_host_part_way_is_refused),
         cmocka_unit_test(any_request_for_memory_may_fail),
         cmocka_unit_test(the_driver_may_run_out_of_memory),
