@@ -5,7 +5,8 @@
 
 #include "session.h"
 
-static void open_device(const Options *options) {
+// With no --device, a built module opens its own kind.
+static void open_device(const Options *options, bool is_built) {
     const char *const *flags = options->flags;
     if (flags[FLAG_UNCHECKED] && flags[FLAG_DEBUG])
         fail(EXIT_USAGE,
@@ -15,7 +16,8 @@ static void open_device(const Options *options) {
     require(aj_set_option(context(), AJ_OPTION_THREADS, integer_flag(options, FLAG_THREADS, 0)));
     require(aj_set_option(context(), AJ_OPTION_SEED, integer_flag(options, FLAG_SEED, INT64_MIN)));
     require(aj_set_cache(context(), NULL, 0));
-    require(aj_open_device(context(), flags[FLAG_DEVICE] ? flags[FLAG_DEVICE] : "cpu"));
+    if (flags[FLAG_DEVICE] || !is_built)
+        require(aj_open_device(context(), flags[FLAG_DEVICE] ? flags[FLAG_DEVICE] : "cpu"));
 }
 
 Slot *find_slot(const Call *call, const char *name) {
@@ -53,11 +55,21 @@ static void read_word(Call *call, const char *word) {
         call->strays[call->stray_count++] = aj_integer_argument(untyped.name, 0);
 }
 
+void box_numbers(Slot *slot) {
+    const char *name = slot->parameter->name;
+    aj_array *array = zeros_for(slot->parameter, 1);
+    const char *fault = array ? copy_value(array, &slot->value.argument) : "its shape is not known";
+    if (fault)
+        fail(EXIT_FAULT, "'%s': %s", name, fault);
+    slot->value.argument = aj_array_argument(name, array);
+}
+
 Call open_call(const Options *options) {
-    open_device(options);
+    const char *file = options->words[0], *suffix = strrchr(file, '.');
+    Call call = {.name = options->words[1], .is_built = suffix && strcmp(suffix, ".json") == 0};
+    open_device(options, call.is_built);
     aj_module *module;
-    Call call = {.name = options->words[1]};
-    require(aj_module_load(context(), options->words[0], &module));
+    require((call.is_built ? aj_module_load_built : aj_module_load)(context(), file, &module));
     require(aj_module_kernel(module, call.name, &call.kernel));
 
     call.slot_count = aj_kernel_parameter_count(call.kernel);
@@ -69,12 +81,19 @@ Call open_call(const Options *options) {
         read_word(&call, options->words[i]);
 
     for (Slot *slot = call.slots; slot < call.slots + call.slot_count; slot++) {
+        // A value that was built with a derivative has become an array.
+        if (slot->parameter->derivatives && slot->parameter->rank == 0 &&
+            slot->value.argument.name && !slot_array(slot))
+            box_numbers(slot);
         if (slot->parameter->kind != AJ_PARAMETER_RESULT || slot->value.argument.name)
             continue;
         aj_array *array = zeros_for(slot->parameter, 1);
         if (array)
             slot->value.argument = aj_array_argument(slot->parameter->name, array);
     }
+    for (Slot *slot = call.slots; call.has_duals && slot < call.slots + call.slot_count; slot++)
+        if (slot->parameter->derivatives & AJ_HAS_DUAL && has_real_array(slot))
+            require(aj_array_require_dual(slot_array(slot)));
     return call;
 }
 

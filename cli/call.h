@@ -25,6 +25,7 @@ typedef struct Call {
     aj_argument *strays; // unknown or repeated names, kept for the library to diagnose
     size_t stray_count;
     bool has_duals; // some NAME.dual is given, which asks for forward mode
+    bool is_built;  // FILE is a manifest
 } Call;
 
 typedef struct Arguments {
@@ -40,6 +41,9 @@ Slot *find_slot(const Call *call, const char *name);
 
 // The slot's array, or NULL if it has numbers or nothing.
 aj_array *slot_array(const Slot *slot);
+
+// Gives a slot that has numbers an array of them instead.
+void box_numbers(Slot *slot);
 
 // Whether that holds floats, or is formatted, and so may have derivatives. Takes NULL too.
 bool has_real_array(const Slot *slot);

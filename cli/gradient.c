@@ -63,15 +63,6 @@ static void check_loss(const Call *call, const Slot *slot) {
 }
 
 // Only an array has a gradient, and the library takes one in place of a value's numbers.
-static void box_numbers(Slot *slot) {
-    const char *name = slot->parameter->name;
-    aj_array *array = zeros_for(slot->parameter, 1);
-    const char *fault = array ? copy_value(array, &slot->value.argument) : "its shape is not known";
-    if (fault)
-        fail(EXIT_FAULT, "'%s': %s", name, fault);
-    slot->value.argument = aj_array_argument(name, array);
-}
-
 void attach_gradients(Call *call) {
     for (Slot *slot = call->slots; slot < call->slots + call->slot_count; slot++) {
         if (slot->wrt)
@@ -82,7 +73,8 @@ void attach_gradients(Call *call) {
         slot->written |= slot->seed.argument.name != NULL;
         if ((slot->wrt || slot->seed.argument.name) && !slot_array(slot))
             box_numbers(slot);
-        if ((slot->wrt || slot->written) && has_real_array(slot))
+        bool is_needed = slot->wrt || slot->written || slot->parameter->derivatives & AJ_HAS_GRAD;
+        if (is_needed && has_real_array(slot))
             require(aj_array_require_grad(slot_array(slot)));
     }
 }
@@ -139,13 +131,18 @@ Call open_gradient_call(const Options *options, const char *command) {
     return call;
 }
 
+// A tape refuses a built module's hazards, where its bare gradient warns of them.
 void differentiate(const Call *call) {
-    require(aj_tape_begin(context()));
+    if (!call->is_built)
+        require(aj_tape_begin(context()));
     launch(call);
     // What the kernel left in a gradient would otherwise count as a seed.
     for (const Slot *slot = call->slots; slot < call->slots + call->slot_count; slot++)
         if (slot->kernel_grad)
             require(aj_array_fill(aj_array_grad(slot_array(slot)), 0));
     seed_gradients(call);
-    require_call(call, aj_tape_backward(context()));
+    Arguments arguments = call_arguments(call);
+    require_call(call, call->is_built
+                           ? aj_launch_grad(call->kernel, arguments.items, arguments.count)
+                           : aj_tape_backward(context()));
 }

@@ -311,6 +311,7 @@ typedef struct aj_parameter {
     int64_t element_shape[2]; // AJ_ANY where any will do
     const char
         *format; // of a formatted array, such as "rgba8_unorm", whose codes the above describe
+    unsigned derivatives; // the aj_derivative flags that a built module was built with; else 0
 } aj_parameter;
 
 AJ_API size_t aj_kernel_parameter_count(const aj_kernel *kernel);
@@ -713,7 +714,7 @@ typedef enum aj_build_flag {
 typedef struct aj_built {
     const void *module; // followed by a zero byte, which `size` does not count
     size_t size;
-    const char *manifest; // JSON, which docs/build.md defines; NULL for an object
+    const char *manifest; // JSON, which docs/manifest.md defines; NULL for an object
     const char *header;   // C, which docs/objects.md describes; NULL for any other target
 } aj_built;
 
@@ -731,6 +732,16 @@ AJ_API aj_status aj_build(aj_kernel *kernel, const aj_argument *arguments, size_
 AJ_API aj_status aj_build_named(aj_kernel *kernel, const char *name, const aj_argument *arguments,
                                 size_t count, unsigned flags, const char *target,
                                 const char *features, const aj_built **built);
+
+// Loads a GPU module that was built, and compiles nothing. `path` is that of its manifest,
+// "OUT.json", or of OUT. A context that has no device opens the kind that the module is for. The
+// module's one kernel takes only such arguments as it was built for, and needs none for a template.
+AJ_API aj_status aj_module_load_built(aj_context *context, const char *path, aj_module **module);
+
+// The same from memory, which need not outlast the call; `name` stands for the manifest in errors.
+AJ_API aj_status aj_module_parse_built(aj_context *context, const char *name, const char *manifest,
+                                       size_t manifest_size, const void *code, size_t code_size,
+                                       aj_module **module);
 
 #ifdef __cplusplus
 }

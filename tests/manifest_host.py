@@ -1,4 +1,4 @@
-"""A host program that runs a built module from its manifest. It knows only docs/build.md.
+"""A host program that runs a built module from its manifest. It knows only docs/manifest.md.
 
 with Host("step.spv", x=x, y=y, dt=0.1, **{"x.grad": dx, "y.grad": dy}) as host:
     host.run("forward")

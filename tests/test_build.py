@@ -219,7 +219,7 @@ def test_the_manual_defines_every_word_of_a_manifest(tmp_path):
     manifests += [
         build(tmp_path, WANDER, t, "--grad", "--debug").manifest for t in ("spirv", "ptx")
     ]
-    defined = re.findall(r"`(\w+)`", (ROOT / "docs/build.md").read_text())
+    defined = re.findall(r"`(\w+)`", (ROOT / "docs/manifest.md").read_text())
     assert set(words_in(manifests)) <= set(defined)
 
 

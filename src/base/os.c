@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <link.h>
 #include <sched.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/map.h"
 #include "base/text.h"
 
 // From this size on, arrays are mapped: their pages arrive zeroed, when first touched.
@@ -87,6 +89,15 @@ void os_write_file(Arena *arena, const char *path, const void *data, size_t size
     int error = files_publish(arena, path, &(Bytes){data, size}, 1, FILES_AS_UMASK_ALLOWS);
     if (error)
         require(arena->environment, report_file(arena->environment, "write", path, error));
+}
+
+void os_dump(Arena *arena, Bytes subject, const char *suffix, Bytes contents) {
+    const char *folder = os_variable("ADJOIN_DUMP");
+    if (folder)
+        os_write_file(arena,
+                      arena_format(arena, "%s/%016" PRIx64 ".%s", folder,
+                                   hash_bytes(subject.data, subject.size), suffix),
+                      contents.data, contents.size);
 }
 
 static void *allocate_zeroed(size_t size) {

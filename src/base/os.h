@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/digest.h"
 
 // A monotonic clock.
 double os_seconds(void);
@@ -21,6 +22,10 @@ char *os_read_file(Arena *arena, const char *path, size_t most, size_t *size);
 
 // Replaces a file whole, or leaves it as it was and unwinds with AJ_ERROR_FILE.
 void os_write_file(Arena *arena, const char *path, const void *data, size_t size);
+
+// Writes a file in the folder that ADJOIN_DUMP names, if that is set. The name comes from
+// `subject`, so processes can share a folder. Unwinds.
+void os_dump(Arena *arena, Bytes subject, const char *suffix, Bytes contents);
 
 // Zeroed memory aligned to 64 bytes, for arrays. Reports AJ_ERROR_MEMORY and returns NULL.
 void *os_allocate(Environment *environment, size_t size);

@@ -28,6 +28,13 @@ Source *source_create(Arena *arena, const char *name, const char *text, size_t s
     return arena_copy(arena, &source, sizeof source);
 }
 
+const Location *location_without_text(Arena *arena, const char *file, uint32_t line,
+                                      uint32_t column) {
+    Source source = {file, "", .first_line = line - 1, .lacks_text = true};
+    Location location = {arena_copy(arena, &source, sizeof source), .offset = column - 1};
+    return arena_copy(arena, &location, sizeof location);
+}
+
 const Location *user_location(const Location *location) {
     while (location && location->source->is_prelude && location->caller)
         location = location->caller;
@@ -60,6 +67,8 @@ uint32_t location_line(const Location *location) {
 
 uint32_t location_column(const Location *location) {
     location = user_location(location);
+    if (location->source->lacks_text)
+        return location->offset + 1;
     uint32_t column = 1;
     for (const char *at = line_start(location); at < span_start(location); at = next_character(at))
         column++;
@@ -111,7 +120,7 @@ void format_diagnostic(Text *text, const Location *location, const char *severit
         text_format(text, "%s:%u:%u: ", location->source->name, location_line(location),
                     location_column(location));
     text_format(text, "%s: %s", severity, message);
-    if (!location)
+    if (!location || location->source->lacks_text)
         return;
     format_excerpt(text, location);
     uint32_t calls = 0;

@@ -11,6 +11,7 @@ typedef struct Source {
     uint32_t first_line; // lines that precede `text` in its file
     bool is_prelude;
     const uint32_t *lines; // how many end before each stretch of the text; or NULL
+    bool lacks_text;       // then an offset counts the columns before a place
 } Source;
 
 enum { SOURCE_LIMIT = 64 << 20 }; // bytes
@@ -25,6 +26,10 @@ struct Location {
     const char *function;   // the inlined function that holds the span, where there is a caller
     const Location *caller; // the call that was inlined, or NULL
 };
+
+// A place in a file that is not at hand. It keeps `file`.
+const Location *location_without_text(Arena *arena, const char *file, uint32_t line,
+                                      uint32_t column);
 
 // The innermost place in the chain of calls that the user wrote. NULL gives NULL.
 const Location *user_location(const Location *location);

@@ -90,6 +90,7 @@ typedef struct DeviceOptions {
     int index;                    // negative for the best one
     uint32_t threads;             // zero for one a core
     const aj_vulkan_device *lent; // if set, `vulkan` opens this
+    bool is_for_loading; // so it need not find a compiler until it has something to compile
 } DeviceOptions;
 
 typedef VECTOR(aj_device_info) DeviceList;
@@ -195,6 +196,15 @@ static inline aj_status refuse_inherited(const Device *device) {
     return report(device->environment, AJ_ERROR_DEVICE, NULL, "%s is lost: " FORKED_DRIVER,
                   device->name);
 }
+
+// For a device's `load`. It unwinds.
+static inline _Noreturn void refuse_need(const Device *device, const Prebuilt *prebuilt,
+                                         const char *need) {
+    fail(device->environment, AJ_ERROR_DEVICE, NULL, "'%s' needs %s, which %s lacks (%s)",
+         prebuilt->name, need, device->name, device->description);
+}
+
+#define NO_ENTRY_POINT "'%s' is damaged: its module has no entry point '%s'"
 
 aj_status run_command(Device *device, const DeviceKind *kind, const Command *command);
 

@@ -107,7 +107,7 @@ Object *capture_array(Stager *stager, const aj_value *value) {
                                   (int)rank,
                                   (int)value->integer,
                                   {AJ_ANY, AJ_ANY},
-                                  NULL};
+                                  .format = NULL};
         int derivatives = (aj_array_grad(value->array) ? AJ_HAS_GRAD : 0) |
                           (aj_array_dual(value->array) ? AJ_HAS_DUAL : 0);
         Binding binding =

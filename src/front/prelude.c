@@ -18,7 +18,7 @@ typedef enum PreludeFile {
 } PreludeFile;
 
 #define SOURCE(name)                                                                               \
-    { "<adjoin>/" #name ".py", (const char *)name##_py, sizeof name##_py - 1, 0, true, NULL }
+    { "<adjoin>/" #name ".py", (const char *)name##_py, sizeof name##_py - 1, .is_prelude = true }
 
 static const struct {
     const char *module;

@@ -46,7 +46,7 @@ typedef struct Array {
 
 typedef enum ScalarRole {
     SCALAR_ARGUMENT, // number `part` of parameter `source`
-    SCALAR_RANDOM,   // word `part` of the launch's random key
+    SCALAR_RANDOM,   // word `part` of the task's random key, or else of key `source` - 1
     SCALAR_TRIPS,    // the task's trips along axis `part`
     SCALAR_CAPACITY, // how many records stream `part` has room for
     SCALAR_LANES,    // how many of a worker's lanes run, unless they are in lockstep

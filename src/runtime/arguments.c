@@ -52,9 +52,7 @@ static void assign_arguments(aj_kernel *kernel, const aj_argument *arguments, si
     }
 }
 
-PRINTF(3)
-static _Noreturn void reject(const aj_kernel *kernel, const Parameter *parameter,
-                             const char *format, ...) {
+void reject_argument(const aj_kernel *kernel, const Parameter *parameter, const char *format, ...) {
     Text text = new_text(kernel);
     va_list arguments;
     va_start(arguments, format);
@@ -74,21 +72,26 @@ Bits argument_number(const aj_argument *argument, uint32_t part, Type *type) {
     return load_bits(*type, &argument->as);
 }
 
+size_t count_parts(const aj_parameter *parameter) {
+    size_t count = 1;
+    for (int axis = 0; axis < parameter->element_rank; axis++)
+        count *= (size_t)parameter->element_shape[axis];
+    return count;
+}
+
 static void key_numbers(const aj_kernel *kernel, const Parameter *parameter,
                         const aj_argument *argument, ArgumentKey *key) {
     const aj_parameter *wanted = &parameter->description;
     if (wanted->kind == AJ_PARAMETER_ARRAY || wanted->kind == AJ_PARAMETER_RESULT)
-        reject(kernel, parameter, "takes an array, but was given a number");
+        reject_argument(kernel, parameter, "takes an array, but was given a number");
     bool listed = argument->kind == AJ_ARGUMENT_NUMBERS;
     if (listed && (!is_valid_type(argument->type) || !argument->as.numbers))
-        reject(kernel, parameter, "was given numbers with no type or no memory");
+        reject_argument(kernel, parameter, "was given numbers with no type or no memory");
     size_t given = listed ? argument->count : 1;
-    size_t count = 1;
-    for (int axis = 0; axis < wanted->element_rank; axis++)
-        count *= (size_t)wanted->element_shape[axis];
+    size_t count = count_parts(wanted);
     if (given != count)
-        reject(kernel, parameter, "takes %zu number%s, but was given %zu", count,
-               count == 1 ? "" : "s", given);
+        reject_argument(kernel, parameter, "takes %zu number%s, but was given %zu", count,
+                        count == 1 ? "" : "s", given);
 
     for (uint32_t part = 0; part < count; part++) {
         Type type = AJ_NO_TYPE;
@@ -102,8 +105,8 @@ static void key_numbers(const aj_kernel *kernel, const Parameter *parameter,
         if (conversion_loses(wanted->type, type, bits)) {
             Text number = new_text(kernel);
             format_value(&number, type, bits, type_in(type, FLOATS) ? ".15g" : NULL);
-            reject(kernel, parameter, "is %s, which cannot hold %s", type_name(wanted->type),
-                   text_string(&number));
+            reject_argument(kernel, parameter, "is %s, which cannot hold %s",
+                            type_name(wanted->type), text_string(&number));
         }
     }
     key->binding = BINDING_SCALARS;
@@ -112,22 +115,24 @@ static void key_numbers(const aj_kernel *kernel, const Parameter *parameter,
 static void check_array(const aj_kernel *kernel, const Parameter *parameter, const View *view) {
     const aj_parameter *wanted = &parameter->description;
     if (wanted->type && wanted->type != view->type)
-        reject(kernel, parameter, "takes %s, but was given an array of %s", type_name(wanted->type),
-               type_name(view->type));
+        reject_argument(kernel, parameter, "takes %s, but was given an array of %s",
+                        type_name(wanted->type), type_name(view->type));
     int rank = (int)view->rank - wanted->element_rank;
     if (rank < 0 || (wanted->rank != AJ_ANY && rank != wanted->rank)) {
         int least = MAX(wanted->rank, 0) + wanted->element_rank;
-        reject(kernel, parameter, "takes an array of %s%d dimension%s%s, but was given one of %u",
-               wanted->rank == AJ_ANY ? "at least " : "", least, least == 1 ? "" : "s",
-               wanted->element_rank ? ", counting those of its elements" : "", view->rank);
+        reject_argument(kernel, parameter,
+                        "takes an array of %s%d dimension%s%s, but was given one of %u",
+                        wanted->rank == AJ_ANY ? "at least " : "", least, least == 1 ? "" : "s",
+                        wanted->element_rank ? ", counting those of its elements" : "", view->rank);
     }
     for (int axis = 0; axis < wanted->element_rank; axis++) {
         int64_t extent = wanted->element_shape[axis];
         if (extent != AJ_ANY && extent != view->shape[rank + axis])
-            reject(kernel, parameter,
-                   "needs an extent of %" PRId64 " along axis %d, for its elements, but was given "
-                   "an array with %" PRId64,
-                   extent, rank + axis, view->shape[rank + axis]);
+            reject_argument(kernel, parameter,
+                            "needs an extent of %" PRId64
+                            " along axis %d, for its elements, but was given "
+                            "an array with %" PRId64,
+                            extent, rank + axis, view->shape[rank + axis]);
     }
 }
 
@@ -135,15 +140,16 @@ static void check_array(const aj_kernel *kernel, const Parameter *parameter, con
 static View check_codes(const aj_kernel *kernel, const Parameter *parameter, View view) {
     const aj_parameter *wanted = &parameter->description;
     if (wanted->type != view.type)
-        reject(kernel, parameter, "is %s, whose codes are %s, but was given an array of %s",
-               wanted->format, type_name(wanted->type), type_name(view.type));
+        reject_argument(kernel, parameter,
+                        "is %s, whose codes are %s, but was given an array of %s", wanted->format,
+                        type_name(wanted->type), type_name(view.type));
     View plain = view;
     if (!wanted->element_rank && view.rank && (int)view.rank == wanted->rank + 1 &&
         view.shape[wanted->rank] == 1)
         plain.rank--;
     check_array(kernel, parameter, &plain);
     if (format_is_packed(parameter->format) && plain.rank == AJ_MAX_RANK)
-        reject(kernel, parameter, "has too many dimensions to add one for its channels");
+        reject_argument(kernel, parameter, "has too many dimensions to add one for its channels");
     return view_of_channels(view, parameter->format, plain.rank - (uint32_t)wanted->element_rank);
 }
 
@@ -159,7 +165,7 @@ static void keep_encoding(const aj_kernel *kernel, const Parameter *parameter, S
              parameter->description.name, parameter->description.format, first->name);
 }
 
-static const aj_array *layer_of(const aj_array *array, Layer layer) {
+const aj_array *layer_of(const aj_array *array, Layer layer) {
     if (layer % TANGENT_LAYER == GRADIENT_LAYER)
         array = array->gradient;
     return array && layer >= TANGENT_LAYER ? array->tangent : array;
@@ -168,8 +174,8 @@ static const aj_array *layer_of(const aj_array *array, Layer layer) {
 static void key_array(const aj_kernel *kernel, const Parameter *parameter, const aj_array *array,
                       ArgumentKey *key) {
     if (!array || array->context != kernel->module->context)
-        reject(kernel, parameter, "was given %s",
-               array ? "an array of another context" : "no array");
+        reject_argument(kernel, parameter, "was given %s",
+                        array ? "an array of another context" : "no array");
     const View *view = &array->view;
     View channels;
     if (parameter->format) {
@@ -227,7 +233,8 @@ static void key_annotation(const aj_kernel *kernel, const Parameter *parameter, 
         key->extents[key->rank++] = AJ_ANY;
     for (int axis = 0; axis < wanted->element_rank; axis++) {
         if (wanted->element_shape[axis] == AJ_ANY)
-            reject(kernel, parameter, "needs an argument, to show the shape of its elements");
+            reject_argument(kernel, parameter,
+                            "needs an argument, to show the shape of its elements");
         key->extents[key->rank++] = wanted->element_shape[axis];
     }
 }
@@ -402,7 +409,8 @@ void match_arguments(aj_kernel *kernel, const aj_argument *arguments, size_t cou
             key_numbers(kernel, parameter, argument, key);
         else if (defaults && kind != AJ_PARAMETER_TEMPLATE)
             key_annotation(kernel, parameter, gradients, key);
-        else if (kind != AJ_PARAMETER_RESULT)
+        else if (kind != AJ_PARAMETER_RESULT &&
+                 !(kind == AJ_PARAMETER_TEMPLATE && kernel->module->loaded))
             fail(environment_of(kernel), AJ_ERROR_USAGE, parameter->location,
                  "the argument '%s' of %s() is missing", parameter->description.name,
                  signature->name);

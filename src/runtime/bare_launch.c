@@ -119,12 +119,30 @@ static uint64_t key_of_launch(aj_context *context, const Call *call, const Task 
     return variant->last_key;
 }
 
+// A manifest lists the steps, and has no footprints to judge its hazards by.
+static void run_loaded_gradient(aj_context *context, const Call *call, const Executable *bare) {
+    Variant *variant = call->variant;
+    HazardList hazards = variant->hazards.list;
+    for (uint32_t i = 0; variant->owner->launched && i < hazards.count; i++)
+        warn(&context->environment, hazards.items[i].location,
+             "the gradient needs this value of '%s', and is wrong if line %u overwrote it; a built "
+             "gradient has no tape, so write to another array",
+             hazards.items[i].name, hazards.items[i].write_line);
+    variant->unmatched_launches = 0;
+    for (Step *step = bare->steps; step < bare->steps + bare->step_count; step++)
+        run_step(call, step, step->origin, NULL);
+}
+
 void run_bare_gradient(Call *call) {
     Variant *variant = call->variant;
     aj_context *context = variant->owner->module->context;
     Executable *bare = variant_executable(variant, BARE_GRADIENT, NULL);
     if (bare->drawing)
         call->random_key = key_of_launch(context, call, bare->drawing);
+    if (variant->owner->module->loaded) {
+        run_loaded_gradient(context, call, bare);
+        return;
+    }
 
     bool judges = variant->owner->launched && variant->hazards.list.count;
     uint32_t count = variant->tasks.count;

@@ -196,6 +196,20 @@ void call_restore_frame(const Call *call, const Step *gradient, Buffer copy, boo
     }
 }
 
+void call_move(const Call *call, Moves moves) {
+    Device *device = device_of(call);
+    for (uint32_t i = 0; i < moves.count; i++) {
+        Move move = moves.items[i];
+        Span span = call_span(call, move.target);
+        Buffer target = call_buffer(call, move.target);
+        size_t size = span.end - span.begin;
+        require(device->environment,
+                move.source == NO_ARRAY
+                    ? device->kind->zero(device, target, size)
+                    : device->kind->copy(device, target, call_buffer(call, move.source), size));
+    }
+}
+
 static int64_t extent_of(void *data, uint32_t array, uint32_t axis) {
     return ((const Call *)data)->views[array].shape[axis];
 }

@@ -43,6 +43,9 @@ bool step_reads_at_exit(const Call *call, const Step *gradient, uint32_t array);
 bool step_reads_frame(const Call *call, const Step *gradient, bool at_exit);
 void call_restore_frame(const Call *call, const Step *gradient, Buffer copy, bool at_exit);
 
+// Unwinds.
+void call_move(const Call *call, Moves moves);
+
 // As `footprint_evaluate`. A load waits for the device. Unwinds.
 uint64_t call_evaluate(const Call *call, Footprint *footprint);
 
@@ -74,7 +77,7 @@ typedef struct Rehearsal {
 void rehearse_task(const Call *call, Step *step, uint32_t task, const Rehearsal *rehearsal);
 
 // The value of a SCALAR_RANDOM.
-uint32_t random_word(const Call *call, uint32_t task, uint32_t part);
+uint32_t random_word(const Call *call, uint32_t task, const Scalar *scalar);
 
 // What starting a task counts as, to base/watch.h.
 enum { LAUNCH_WORK = 1 << 12 };

@@ -73,6 +73,9 @@ void retire_context(aj_context *context);
 // Opens the default device, unless one is open.
 aj_status need_device(aj_context *context);
 
+// Opens a device of this kind for a built module.
+aj_status open_device_for_loading(aj_context *context, const char *kind);
+
 // Comes before anything is compiled for the open device. Unwinds.
 void settle_device(aj_context *context);
 

@@ -53,11 +53,12 @@ static aj_status refuse_second_device(aj_context *context) {
                   "the context already has the device %s", context->device->name);
 }
 
-aj_status aj_open_device(aj_context *context, const char *name) {
+static aj_status open_named(aj_context *context, const char *name, bool is_for_loading) {
     Environment *environment = &context->environment;
     if (context->device)
         return refuse_second_device(context);
-    DeviceOptions options = {.index = -1, .threads = context->threads};
+    DeviceOptions options = {
+        .index = -1, .threads = context->threads, .is_for_loading = is_for_loading};
     const char *colon = strchr(name, ':');
     if (colon) {
         size_t digits = strspn(colon + 1, "0123456789");
@@ -72,6 +73,14 @@ aj_status aj_open_device(aj_context *context, const char *name) {
     return report(environment, AJ_ERROR_USAGE, NULL,
                   "there is no device '%s'; this build has cpu, interp, vulkan, cuda and hip",
                   name);
+}
+
+aj_status aj_open_device(aj_context *context, const char *name) {
+    return open_named(context, name, false);
+}
+
+aj_status open_device_for_loading(aj_context *context, const char *kind) {
+    return open_named(context, kind, true);
 }
 
 aj_status aj_open_vulkan(aj_context *context, const aj_vulkan_device *device) {

@@ -23,7 +23,7 @@ typedef struct Reporter {
 typedef struct Draw {
     const Node *node;
     Bits *input;
-    uint32_t part;
+    Scalar scalar;
 } Draw;
 
 typedef struct Export {
@@ -108,9 +108,8 @@ static void add_launch(const Rehearsal *rehearsal, const Step *step, const Launc
         const Instruction *leaf = ir_at(task->body, task->inputs.items[i]);
         const Scalar *scalars = task->body->kernel->scalars.items;
         if (leaf->op == OP_SCALAR && scalars[leaf->index].role == SCALAR_RANDOM)
-            PUSH(
-                &graph->arena, &graph->export->draws,
-                (Draw){visit->node, (Bits *)&command.launch->inputs[i], scalars[leaf->index].part});
+            PUSH(&graph->arena, &graph->export->draws,
+                 (Draw){visit->node, (Bits *)&command.launch->inputs[i], scalars[leaf->index]});
     }
 }
 
@@ -162,7 +161,7 @@ static void draw_afresh(aj_graph *graph) {
     context->launches += graph->launches;
     for (const Draw *draw = export->draws.items; draw < export->draws.items + export->draws.count;
          draw++)
-        *draw->input = random_word(draw->node->call, draw->node->task, draw->part);
+        *draw->input = random_word(draw->node->call, draw->node->task, &draw->scalar);
 }
 
 aj_status aj_graph_record_vulkan(aj_graph *graph, struct VkCommandBuffer_T *commands) {

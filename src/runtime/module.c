@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "runtime/loader/loader.h"
 
 typedef struct Opening {
     aj_module *module;
     const char *name;
     const char *text; // NULL to read the file of that name
     size_t size;
+    const Bytes *code; // of a built module, whose manifest is the text
 } Opening;
 
 static Prelude *need_prelude(aj_context *context) {
@@ -28,7 +30,7 @@ static aj_module *create_module(aj_context *context) {
     return module;
 }
 
-static aj_kernel *add_kernel(aj_module *module, const Signature *signature) {
+aj_kernel *module_add_kernel(aj_module *module, const Signature *signature) {
     uint32_t count = signature->parameters.count;
     aj_kernel *kernel = NEW(&module->arena, aj_kernel);
     *kernel = (aj_kernel){.module = module, .signature = signature, .next = module->kernels};
@@ -53,12 +55,19 @@ static void open_file(void *data) {
     opening->module->file = kernel_file_open(arena, need_prelude(context), source);
 }
 
-static aj_status open_module(aj_context *context, Opening opening, aj_module **opened) {
+static void open_built(void *data) {
+    const Opening *opening = data;
+    load_built(opening->module, opening->name, (Bytes){opening->text, opening->size},
+               opening->code);
+}
+
+static aj_status open_module(aj_context *context, void (*open)(void *), Opening opening,
+                             aj_module **opened) {
     aj_module *module = create_module(context);
     if (!module)
         return AJ_ERROR_MEMORY;
     opening.module = module;
-    aj_status status = run_guarded(context, open_file, &opening);
+    aj_status status = run_guarded(context, open, &opening);
     if (status == AJ_OK)
         *opened = module;
     else
@@ -67,12 +76,25 @@ static aj_status open_module(aj_context *context, Opening opening, aj_module **o
 }
 
 aj_status aj_module_load(aj_context *context, const char *path, aj_module **module) {
-    return open_module(context, (Opening){.name = path}, module);
+    return open_module(context, open_file, (Opening){.name = path}, module);
 }
 
 aj_status aj_module_parse(aj_context *context, const char *name, const char *text, size_t size,
                           aj_module **module) {
-    return open_module(context, (Opening){NULL, name, text ? text : "", text ? size : 0}, module);
+    return open_module(context, open_file,
+                       (Opening){NULL, name, text ? text : "", text ? size : 0, NULL}, module);
+}
+
+aj_status aj_module_load_built(aj_context *context, const char *path, aj_module **module) {
+    return open_module(context, open_built, (Opening){.name = path}, module);
+}
+
+aj_status aj_module_parse_built(aj_context *context, const char *name, const char *manifest,
+                                size_t manifest_size, const void *code, size_t code_size,
+                                aj_module **module) {
+    Opening opening = {NULL, name, manifest ? manifest : "", manifest ? manifest_size : 0,
+                       &(Bytes){code ? code : "", code ? code_size : 0}};
+    return open_module(context, open_built, opening, module);
 }
 
 void module_release(aj_module *module) {
@@ -85,6 +107,8 @@ void module_release(aj_module *module) {
             variant_destroy(variant);
         }
     }
+    if (module->loaded)
+        unload_built(module);
     arena_release(&module->arena);
     free(module);
 }
@@ -108,8 +132,12 @@ static void find_kernel(void *data) {
     aj_kernel *kernel = module->kernels;
     while (kernel && strcmp(kernel->signature->name, search->name) != 0)
         kernel = kernel->next;
+    if (!kernel && module->loaded)
+        fail(&module->context->environment, AJ_ERROR_USAGE, NULL,
+             "'%s' has no kernel '%s'; it has %s", module->loaded->prebuilt.name, search->name,
+             module->loaded->signature.name);
     if (!kernel)
-        kernel = add_kernel(module, kernel_file_find(module->file, search->name));
+        kernel = module_add_kernel(module, kernel_file_find(module->file, search->name));
     *search->found = kernel;
 }
 
@@ -135,8 +163,9 @@ static void define(void *data) {
         fail(&context->environment, AJ_ERROR_USAGE, NULL,
              "a kernel is defined by a call of a function that has source");
     require(&context->environment, need_device(context));
-    add_kernel(module, define_kernel(&module->arena, &defining->scratch, need_prelude(context),
-                                     defining->host, call, context->checks || context->debug));
+    module_add_kernel(module,
+                      define_kernel(&module->arena, &defining->scratch, need_prelude(context),
+                                    defining->host, call, context->checks || context->debug));
 }
 
 aj_status aj_kernel_define(aj_context *context, aj_host *host, const aj_value *call,
@@ -155,7 +184,7 @@ aj_status aj_kernel_define(aj_context *context, aj_host *host, const aj_value *c
 }
 
 void aj_kernel_destroy(aj_kernel *kernel) {
-    if (kernel && !kernel->module->file)
+    if (kernel && !kernel->module->file && !kernel->module->loaded)
         aj_module_destroy(kernel->module);
 }
 

@@ -42,6 +42,13 @@ typedef struct ArgumentSlot {
     const View *view;
 } ArgumentSlot;
 
+// Sets one shared array to another, or to zeros if `source` is NO_ARRAY.
+typedef struct Move {
+    uint32_t target, source;
+} Move;
+
+typedef VECTOR(Move) Moves;
+
 // A task, ready to launch.
 typedef struct Step {
     const Task *task;
@@ -56,6 +63,11 @@ typedef struct Step {
     uint32_t *reserved; // for each stream, those of the launch under way
     bool prints;
     ArrayList uses, writes; // by all tasks at its place: arguments, shared arrays, their tangents
+
+    // What a manifest adds.
+    Moves before, before_retry;
+    uint64_t most_count; // iterations in one batch, unless it is zero
+    uint32_t origin;     // of a gradient, as `run_step` takes it
 } Step;
 
 typedef struct Executable {
@@ -67,6 +79,7 @@ typedef struct Executable {
     Step *steps; // the first at each place; one with no work has no `task`
     uint32_t step_count;
     Footprint **footprints; // for each place, of a gradient that a tape runs
+    uint64_t most_saved;    // bytes of records that its code can reach, unless this is zero
 } Executable;
 
 typedef enum Purpose {
@@ -88,8 +101,9 @@ typedef struct Variant {
     Kernel *kernel;
     Tasks tasks;
     Executable executables[PURPOSE_COUNT];
-    Footprint **footprints; // for each task, once a tape has asked
-    Hazards hazards;        // of the bare gradient
+    Footprint **footprints;  // for each task, once a tape has asked
+    Hazards hazards;         // of the bare gradient
+    uint32_t *buffer_arrays; // for each of a manifest's buffers, its array or NO_ARRAY
 
     // The shared arrays of one launch lie together in a frame, their derivatives after them.
     size_t *frame_offsets; // for each array
@@ -119,18 +133,29 @@ struct aj_kernel {
     bool has_stamps;
 };
 
+typedef struct Loaded Loaded;
+
 struct aj_module {
     Link link;
     aj_context *context;
     uint32_t references; // the user's, and one for each launch that a tape holds
     Arena arena;
-    KernelFile *file;
+    KernelFile *file; // if it is source
+    Loaded *loaded;   // if it was built; see runtime/loader/loader.h
     aj_kernel *kernels;
 };
 
 void module_release(aj_module *module);
 
+// NULL if the array lacks that derivative.
+const aj_array *layer_of(const aj_array *array, Layer layer);
+
+// How many numbers a value has.
+size_t count_parts(const aj_parameter *parameter);
+
 // Everything below unwinds.
+
+aj_kernel *module_add_kernel(aj_module *module, const Signature *signature);
 
 // arguments.c: checks a call and fills in the kernel's `matched` and `keys`. With `defaults`, a
 // parameter that has no argument is taken from its annotation, with a gradient if `gradients`.
@@ -139,6 +164,11 @@ void match_arguments(aj_kernel *kernel, const aj_argument *arguments, size_t cou
 
 // The part of that which fills in ArgumentKey.aligned_axes.
 void key_alignments(aj_kernel *kernel);
+
+// The text follows the parameter's name.
+PRINTF(3)
+_Noreturn void reject_argument(const aj_kernel *kernel, const Parameter *parameter,
+                               const char *format, ...);
 
 // Number `part` of an argument that is not an array, and its type.
 Bits argument_number(const aj_argument *argument, uint32_t part, Type *type);
@@ -150,6 +180,16 @@ Pipeline pipeline_to(aj_context *context, const Target *target);
 // Stages a variant for the kernel's `keys`. It is the caller's from the moment `*made` is set.
 void variant_create(Pipeline *pipeline, aj_kernel *kernel, Variant **made);
 void variant_destroy(Variant *variant);
+
+// Its first and last parts, which are the same for a loaded module. `written` is for each array.
+Variant *variant_declare(aj_kernel *kernel, Variant **made);
+void variant_finish(Variant *variant, const bool *written);
+
+// For a layer that the parameter's key has.
+uint32_t variant_array(const Variant *variant, uint32_t parameter, Layer layer);
+
+// Makes the steps of an executable that has its tasks and its `step_count`.
+void place_steps(Arena *arena, Executable *executable);
 
 // The kernel's own variant for its `keys`, staged at first use.
 Variant *find_variant(aj_kernel *kernel);

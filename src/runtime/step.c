@@ -36,9 +36,9 @@ typedef struct Run {
     double seconds;             // on the device, if the profiler is on
 } Run;
 
-uint32_t random_word(const Call *call, uint32_t task, uint32_t part) {
-    uint64_t key[] = {call->random_key, task};
-    return (uint32_t)(hash_bytes(key, sizeof key) >> (32 * part));
+uint32_t random_word(const Call *call, uint32_t task, const Scalar *scalar) {
+    uint64_t key[] = {call->random_key, scalar->source ? scalar->source - 1 : task};
+    return (uint32_t)(hash_bytes(key, sizeof key) >> (32 * scalar->part));
 }
 
 static Bits scalar_value(const Run *run, uint32_t index) {
@@ -47,7 +47,7 @@ static Bits scalar_value(const Run *run, uint32_t index) {
     case SCALAR_ARGUMENT:
         return run->call->scalars[index];
     case SCALAR_RANDOM:
-        return random_word(run->call, run->task, scalar->part);
+        return random_word(run->call, run->task, scalar);
     case SCALAR_TRIPS:
         return run->trips[scalar->part];
     case SCALAR_CAPACITY:
@@ -115,8 +115,11 @@ static uint64_t evaluate_shape(Run *run) {
 }
 
 // Quarters of the device's memory, as far as one array can have them.
-static uint64_t memory_share(const Device *device, uint64_t quarters) {
+static uint64_t memory_share(const Run *run, uint64_t quarters) {
+    const Device *device = run->context->device;
     uint64_t share = MIN(device->memory_size / 4 * quarters, device->largest_allocation);
+    uint64_t reached = run->step->executable->most_saved;
+    share = reached ? MIN(share, reached) : share;
     return type_in(AJ_I64, device->target.types) ? share : MIN(share, INT32_MAX);
 }
 
@@ -124,7 +127,7 @@ static uint64_t bytes_for_a_lane(const Run *run) {
     const Task *task = run->step->task;
     const Device *device = run->context->device;
     uint64_t least_lanes = device->target.lockstep || task->cooperates ? task->lanes : 1;
-    uint64_t most = memory_share(device, 3);
+    uint64_t most = memory_share(run, 3);
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < task->streams.count; i++) {
         const Stream *stream = &task->streams.items[i];
@@ -145,7 +148,7 @@ static uint32_t lanes_allowed(const Run *run, uint64_t count, uint64_t lane_byte
     uint32_t lanes = run->step->task->lanes;
     if (device->target.lockstep || run->step->task->cooperates || !lane_bytes)
         return lanes;
-    return (uint32_t)MAX(MIN(MIN(lanes, count), memory_share(device, 1) / lane_bytes), 1);
+    return (uint32_t)MAX(MIN(MIN(lanes, count), memory_share(run, 1) / lane_bytes), 1);
 }
 
 static uint64_t workers_wanted(const Run *run, uint64_t count) {
@@ -161,7 +164,7 @@ static uint64_t workers_allowed(const Run *run, uint64_t count, uint64_t lane_by
         return workers;
     if (!device->workers)
         workers = MIN(workers, MAX(BUSY_WORKERS, AMPLE_BYTES / bytes));
-    uint64_t room = memory_share(device, 1);
+    uint64_t room = memory_share(run, 1);
     room = device->largest_window ? MIN(room, device->largest_window) : room;
     return MAX(MIN(workers, room / bytes), 1);
 }
@@ -308,6 +311,7 @@ static void run_batches(const Call *call, Step *step, uint32_t task, const Retry
     Run run = {call->variant->owner->module->context, call, step, task, .rehearsal = rehearsal};
     uint64_t count = evaluate_shape(&run);
     uint64_t most = step->prints ? PRINTING_BATCH : run.measured ? MEASURED_BATCH : count;
+    most = step->most_count ? MIN(most, step->most_count) : most;
     most -= step->task->cooperates ? most % step->task->lanes : 0;
     for (; run.batch < count; run.batch += most) {
         uint64_t size = MIN(most, count - run.batch);
@@ -332,12 +336,26 @@ void rehearse_task(const Call *call, Step *step, uint32_t task, const Rehearsal 
     run_batches(call, step, task, NULL, rehearsal);
 }
 
+typedef struct Restart {
+    const Call *call;
+    Moves moves;
+} Restart;
+
+static void restart(void *data) {
+    const Restart *again = data;
+    call_move(again->call, again->moves);
+}
+
 void run_step(const Call *call, Step *step, uint32_t task, const Retry *retry) {
     aj_graph *graph = call->variant->owner->module->context->device->graph;
     for (; step && step->task; step = step->next) {
+        Retry own = {restart, &(Restart){call, step->before_retry}};
+        const Retry *chosen = step->before_retry.count ? &own : retry;
+        if (step->before.count)
+            call_move(call, step->before);
         if (graph)
-            graph_add_task(graph, call, step, task, retry);
+            graph_add_task(graph, call, step, task, chosen);
         else
-            run_task(call, step, task, retry);
+            run_task(call, step, task, chosen);
     }
 }

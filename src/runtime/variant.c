@@ -7,7 +7,7 @@
 #include "compile/tactics.h"
 #include "ir/rewrite.h"
 #include "ir/tile.h"
-#include "runtime/module.h"
+#include "runtime/loader/loader.h"
 
 // Records that a measured stream has room for before anything is known of it.
 enum { FIRST_CAPACITY = 64 };
@@ -31,10 +31,7 @@ Pipeline pipeline_for(aj_context *context) {
 
 static uint32_t declare_scalars(Kernel *kernel, const aj_parameter *parameter, uint32_t source) {
     uint32_t first = kernel->scalars.count;
-    uint32_t count = 1;
-    for (int axis = 0; axis < parameter->element_rank; axis++)
-        count *= (uint32_t)parameter->element_shape[axis];
-    for (uint32_t part = 0; part < count; part++) {
+    for (uint32_t part = 0; part < count_parts(parameter); part++) {
         const char *name = parameter->element_rank
                                ? arena_format(kernel->arena, "%s.%u", parameter->name, part)
                                : parameter->name;
@@ -68,15 +65,18 @@ static uint32_t declare_array(Kernel *kernel, const aj_parameter *parameter, uin
     return index;
 }
 
-// Slots are counted as in ArgumentKey.
-static uint32_t array_in_slot(const Variant *variant, uint32_t slot) {
-    uint32_t count = variant->owner->signature->parameters.count;
+uint32_t variant_array(const Variant *variant, uint32_t parameter, Layer layer) {
     const Array *arrays = variant->kernel->arrays.items;
-    uint32_t array = variant->bindings[slot % count].index;
-    Layer layer = slot / count;
+    uint32_t array = variant->bindings[parameter].index;
     if (layer % TANGENT_LAYER == GRADIENT_LAYER)
         array = arrays[array].gradient;
     return layer >= TANGENT_LAYER ? arrays[array].tangent : array;
+}
+
+// Slots are counted as in ArgumentKey.
+static uint32_t array_in_slot(const Variant *variant, uint32_t slot) {
+    uint32_t count = variant->owner->signature->parameters.count;
+    return variant_array(variant, slot % count, slot / count);
 }
 
 static void declare_parameters(Variant *variant) {
@@ -132,8 +132,8 @@ static void lay_out_frame(Variant *variant) {
     }
 }
 
-void variant_create(Pipeline *pipeline, aj_kernel *kernel, Variant **made) {
-    Environment *environment = pipeline->scratch->environment;
+Variant *variant_declare(aj_kernel *kernel, Variant **made) {
+    Environment *environment = &kernel->module->context->environment;
     const Signature *signature = kernel->signature;
     uint32_t count = signature->parameters.count;
     Variant *variant = heap_allocate(environment, sizeof(Variant));
@@ -148,14 +148,14 @@ void variant_create(Pipeline *pipeline, aj_kernel *kernel, Variant **made) {
     variant->written = NEW_ARRAY(arena, bool, count);
     variant->kernel = kernel_create(arena, signature->name);
     declare_parameters(variant);
-    bool *written = NEW_ARRAY(pipeline->scratch, bool, variant->kernel->arrays.count);
-    variant->tasks =
-        compile_tasks(pipeline, variant->kernel, signature, variant->bindings, written);
-    lay_out_frame(variant);
-    if (pipeline->target->heeds_alignment)
-        heed_alignment(variant);
+    return variant;
+}
 
-    for (uint32_t i = 0; i < count; i++) {
+void variant_finish(Variant *variant, const bool *written) {
+    Environment *environment = variant->arena.environment;
+    const Signature *signature = variant->owner->signature;
+    lay_out_frame(variant);
+    for (uint32_t i = 0; i < signature->parameters.count; i++) {
         const Parameter *parameter = &signature->parameters.items[i];
         variant->written[i] =
             variant->keys[i].binding == BINDING_ARRAY && written[variant->bindings[i].index];
@@ -171,12 +171,26 @@ void variant_create(Pipeline *pipeline, aj_kernel *kernel, Variant **made) {
     }
 }
 
+void variant_create(Pipeline *pipeline, aj_kernel *kernel, Variant **made) {
+    if (loaded_of(kernel))
+        fail(pipeline->scratch->environment, AJ_ERROR_USAGE, NULL,
+             "%s() was loaded from '%s', and has no source to compile", kernel->signature->name,
+             loaded_of(kernel)->prebuilt.name);
+    Variant *variant = variant_declare(kernel, made);
+    bool *written = NEW_ARRAY(pipeline->scratch, bool, variant->kernel->arrays.count);
+    variant->tasks =
+        compile_tasks(pipeline, variant->kernel, kernel->signature, variant->bindings, written);
+    if (pipeline->target->heeds_alignment)
+        heed_alignment(variant);
+    variant_finish(variant, written);
+}
+
 void variant_destroy(Variant *variant) {
     if (!variant)
         return;
     Device *device = variant->owner->module->context->device;
     for (int purpose = 0; purpose < PURPOSE_COUNT; purpose++)
-        if (variant->executables[purpose].program)
+        if (variant->executables[purpose].program && !loaded_of(variant->owner))
             device->kind->discard(device, variant->executables[purpose].program);
     free(variant->idle_call);
     storage_release(variant->idle_frame);
@@ -192,6 +206,10 @@ typedef struct Creation {
 
 static void create(void *data) {
     Creation *creation = data;
+    if (loaded_of(creation->kernel)) {
+        read_variant(creation->kernel, &creation->variant);
+        return;
+    }
     Pipeline pipeline = pipeline_for(creation->kernel->module->context);
     variant_create(&pipeline, creation->kernel, &creation->variant);
 }
@@ -259,8 +277,9 @@ static Step prepare_step(Arena *arena, const Task *task, uint32_t index) {
     return step;
 }
 
-static void place_steps(Arena *arena, Executable *executable) {
+void place_steps(Arena *arena, Executable *executable) {
     executable->steps = NEW_ARRAY(arena, Step, executable->step_count);
+    executable->drawing = NULL;
     for (uint32_t i = 0; i < executable->tasks.count; i++) {
         const Task *task = &executable->tasks.items[i];
         Step *first = &executable->steps[task->place];
@@ -272,6 +291,8 @@ static void place_steps(Arena *arena, Executable *executable) {
         step->executable = executable;
         list_arrays(arena, first, task->body);
         list_arrays(arena, first, task->shape);
+        if (!executable->drawing && task_draws(task))
+            executable->drawing = task;
     }
 }
 
@@ -306,13 +327,6 @@ static void require_tangents(const Variant *variant, Purpose purpose) {
                  "forward mode it needs a dual too",
                  parameter->description.name);
     }
-}
-
-static const Task *task_that_draws(const Tasks *tasks) {
-    for (uint32_t i = 0; i < tasks->count; i++)
-        if (task_draws(&tasks->items[i]))
-            return &tasks->items[i];
-    return NULL;
 }
 
 // A report shows a decline, rather than failing on it.
@@ -354,7 +368,6 @@ Executable *variant_lower(Variant *variant, Purpose purpose, Pipeline *pipeline)
     executable->tasks = lower_as_required(pipeline, &working);
     executable->step_count = tasks.count ? LAST(tasks).place + 1 : 0;
     place_steps(arena, executable);
-    executable->drawing = task_that_draws(&executable->tasks);
     return executable;
 }
 
@@ -373,7 +386,9 @@ static void build(Variant *variant, Purpose purpose, Pipeline *pipeline) {
 }
 
 Executable *variant_executable(Variant *variant, Purpose purpose, Pipeline *pipeline) {
-    if (!variant->executables[purpose].ready) {
+    if (!variant->executables[purpose].ready && loaded_of(variant->owner)) {
+        read_pass(variant, purpose);
+    } else if (!variant->executables[purpose].ready) {
         Pipeline usual = pipeline_for(variant->owner->module->context);
         build(variant, purpose, pipeline ? pipeline : &usual);
     }

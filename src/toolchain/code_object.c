@@ -85,5 +85,8 @@ Bytes amdgpu_code_object(const AmdgpuChip *chip, const Text *text, Notes *notes)
     time = os_seconds();
     Bytes image = link_object(arena, tools.linker, compilation.object);
     notes_time(notes, "link", time);
+    Bytes source = {text->data, text->length};
+    os_dump(arena, source, "ll", source);
+    os_dump(arena, source, "hsaco", image);
     return image;
 }

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import seeds
 
-LIMITS = ["-timeout=10", "-rss_limit_mb=2048", f"-max_len={seeds.LARGEST_SEED}"]
+LIMITS = ["-timeout=10", "-rss_limit_mb=2048"]
 
 
 def children_seconds():
@@ -32,6 +32,7 @@ def fuzz(reader, command, build, seconds, scratch):
     # A copy, so that a build in the meantime changes nothing.
     program = shutil.copy(build / f"tests/parsers/fuzz_{reader}", scratch)
     options = [*LIMITS, f"-dict={scratch}/words", f"-artifact_prefix={findings}/{reader}-"]
+    options += [f"-max_len={seeds.LARGEST_SEED * (3 if reader == 'manifest' else 1)}"]
     options += ["-close_fd_mask=2", "-print_final_stats=1", "-len_control=0"]
 
     # libFuzzer goes by the clock, so on a busy machine it takes several turns.

@@ -1,6 +1,7 @@
 """For each reader, inputs to start from and words to insert, made from the project's own files."""
 
 import ast
+import hashlib
 import io
 import itertools
 import random
@@ -120,7 +121,49 @@ def cache_seeds(command, most):
     return [*seeds, *(b"\4" + name for name in names)], [b".adjoin", b"\xff" * 8, bytes(8)]
 
 
-READERS = {"npy": npy_seeds, "cache": cache_seeds, "ir": ir_seeds, "source": source_seeds}
+BUILT_KERNELS = {
+    "x[n] = aj.random()\nprint(n, f'{x[0]:.2f}', n + 1)": ["--debug"],
+    "for i, j in out:\n    out[i, j] = x[i] * v[1]": ["--grad", "--unchecked", "x.dual=1"],
+    "for i in range(aj.select(n < 3, -n, ~n >> 1)):\n    x[i] = image[i][0]": ["--unchecked"],
+    "x[n] = x[0] * x[0]": ["--grad", "--wrt=x", "--unchecked"],
+    "s = x.shape[0] + x[0]\nfor i in x:\n    out[i, 0] = s * x[i]\n"
+    "while s > 1:\n    s = s * s\nfor i in x:\n    out[i, 1] = s * x[i]": ["--grad", "--unchecked"],
+}
+BUILT_HEADER = """@aj.kernel
+def main(x: aj.types.NDArray[aj.f32, 1], out: aj.types.NDArray[aj.f32, 2], n: int, v: aj.math.vec2,
+         image: aj.types.formatted("rgb10a2_unorm", aj.f32, ndim=1), k: aj.template()):
+"""
+
+
+def manifest_seeds(command, most):
+    """Each describes the module of manifest.c, and only the first has a digest, which is wrong."""
+    texts = []
+    with tempfile.TemporaryDirectory() as folder:
+        for (body, flags), target in itertools.product(BUILT_KERNELS.items(), ["spirv", "ptx"]):
+            Path(folder, "k.py").write_text(HEADER + BUILT_HEADER + textwrap.indent(body, "    "))
+            words = [command, "build", "k.py", "main", "k=2", "--target", target, "-o", "m", *flags]
+            words += ["--features=all,maxPushConstantsSize=32"] * (
+                target == "spirv" and len(flags) < 2
+            )
+            subprocess.run(words, cwd=folder, check=True, capture_output=True)
+            texts.append(Path(folder, "m.json").read_text())
+    texts += [path.read_text() for path in files("tests/built/*/*.json")]
+    digest = hashlib.blake2b(b"code", digest_size=32).hexdigest()
+    module = f'"module": {{"size": 4, "blake2b": "{digest}"}}'
+    texts = [re.sub(r'(?s)"module": {.*?}', module, re.sub(r"\n +", "\n", text)) for text in texts]
+    seeds = [texts[0], *(re.sub(r',\s*"digest": "\w*"', "", text) for text in texts)]
+    words = found_in(files("src/runtime/aot/manifest*", "src/runtime/loader/*"), r'"[a-z_]{2,20}"')
+    words += [*NUMBERS, "null", "true", "[]", "{}", '"i64"', '"u1"', "\\ud83d\\ude00", '"0xff"']
+    return [seed.encode() for seed in seeds[:most]], [word.encode() for word in words]
+
+
+READERS = {
+    "npy": npy_seeds,
+    "cache": cache_seeds,
+    "ir": ir_seeds,
+    "manifest": manifest_seeds,
+    "source": source_seeds,
+}
 
 
 def write_seeds(reader, command, folder, most):

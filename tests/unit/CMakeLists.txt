@@ -21,10 +21,16 @@ foreach(source ${tests})
 endforeach()
 link_scarcity(test_scarcity "[a-z]")
 link_scarcity(test_engine_commands "[a-z]")
-foreach(name test_engine_buffers test_engine_commands) # the example's own side is their engine
+foreach(name test_engine_buffers test_engine_commands test_loading) # the example's own side is their engine
   target_sources(${name} PRIVATE "$<FILTER:$<TARGET_OBJECTS:engine>,INCLUDE,/engine\\.c>")
   add_dependencies(${name} engine)
 endforeach()
+
+# test_loading.c counts the calls of each function that it names.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_loading.c)
+file(STRINGS test_loading.c counted REGEX "^COUNTED")
+list(TRANSFORM counted REPLACE "^[^,]*, ([a-z_]+),.*" "LINKER:--wrap=\\1")
+target_link_options(test_loading PRIVATE ${counted})
 
 # test_contexts.c under ThreadSanitizer. The quick one instruments only the folders that have
 # threads, drivers or variables of the process; tests/test_library.py shows that no other has any.

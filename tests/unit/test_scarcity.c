@@ -215,6 +215,9 @@ static void any_allocation_may_fail_on_the_cpu(void **state) {
 
 static void any_allocation_may_fail_on_cuda(void **state) {
     (void)state;
+    run_sweep((Sweep){"cuda", ONE_REQUEST, NULL, JOB(load), .stride = stride_of(2, 0)});
+    run_sweep((Sweep){"cuda", LATER_REQUESTS, NULL, JOB(load), .stride = stride_of(6, 0)});
+    run_sweep((Sweep){"cuda", ARENA_PIECE, NULL, JOB(load), .stride = 400});
     sweep_device("cuda", stride_of(60, 0),
                  FUNCTIONS("cuMemAlloc", "cuStreamCreate", "cuLinkCreate", "cuLinkComplete",
                            "cuModuleLoadData", "cuGraphInstantiateWithFlags", "cuLaunchKernel"));
@@ -231,6 +234,7 @@ static void any_allocation_may_fail_on_vulkan(void **state) {
     (void)state;
     counts_descriptors = false;
     run_sweep((Sweep){"vulkan", ONE_REQUEST, NULL, JOB(list_devices), .stride = stride_of(1, 0)});
+    run_sweep((Sweep){"vulkan", ONE_REQUEST, NULL, JOB(load), .stride = stride_of(25, 0)});
     sweep_device("vulkan", stride_of(70, 0),
                  FUNCTIONS("vkAllocateMemory", "vkCreateBuffer", "vkBindBufferMemory",
                            "vkMapMemory", "vkCreateCommandPool", "vkCreateFence",

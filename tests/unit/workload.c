@@ -317,6 +317,42 @@ aj_status work_build(Work *work) {
     return AJ_OK;
 }
 
+// The stored kernel gives the sum of 2 x / (1 + steps x), and there are no steps.
+static aj_status use_loaded(Work *work, aj_module *module, aj_array *steps, aj_array *sum) {
+    aj_kernel *kernel = NULL;
+    TRY(aj_module_kernel(module, "decay", &kernel));
+    TRY(aj_array_require_grad(sum));
+    TRY(aj_array_fill(aj_array_grad(work->x), 0));
+    TRY(aj_tape_begin(work->context));
+    TRY(aj_launch(kernel,
+                  LIST(ARRAY(work->x), ARRAY(steps), aj_float_argument(NULL, 2), ARRAY(sum))));
+    TRY(aj_array_fill(aj_array_grad(sum), 1));
+    TRY(aj_tape_backward(work->context));
+    float value = 0, slopes[COUNT];
+    TRY(aj_array_read(sum, &value, sizeof value));
+    TRY(aj_array_read(aj_array_grad(work->x), slopes, sizeof slopes));
+    expect(work, value == COUNT * (COUNT + 1) && slopes[COUNT - 1] == 2,
+           "a loaded kernel is wrong");
+    return AJ_OK;
+}
+
+aj_status work_load(Work *work) {
+    const char *path = strcmp(work->device, "cuda") ? "tests/built/version1/decay.spv"
+                                                    : "tests/built/version1/decay.ptx";
+    aj_module *module = NULL;
+    aj_array *steps = NULL, *sum = NULL;
+    aj_status status = aj_module_load_built(work->context, path, &module);
+    status =
+        status ? status : aj_array_create(work->context, AJ_I32, 1, (int64_t[]){COUNT}, &steps);
+    status = status ? status : aj_array_create(work->context, AJ_F32, 0, NULL, &sum);
+    status = status ? status : use_loaded(work, module, steps, sum);
+    aj_tape_discard(work->context);
+    aj_array_destroy(steps);
+    aj_array_destroy(sum);
+    aj_module_destroy(module);
+    return status;
+}
+
 aj_status work_list_devices(Work *work) {
     const aj_device_info *devices = NULL;
     size_t count = 0;

@@ -23,7 +23,7 @@ WorkJob work_prepare;
 
 WorkJob work_launch, work_print, work_bare_gradient, work_tape, work_tape_within_budget,
     work_stubborn_tape, work_tiles, work_forward_mode, work_graph, work_recording, work_explain,
-    work_build, work_list_devices;
+    work_build, work_load, work_list_devices;
 
 // Lasts long enough for the threads of a pool to wake and take part.
 WorkJob work_long_launch;

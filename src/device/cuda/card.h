@@ -31,6 +31,7 @@ typedef struct Card {
     int index;
     uint32_t warp, multiprocessors;
     const char *obstacle; // NULL, or what keeps it from opening, such as "is too old"
+    bool is_for_loading;  // as in DeviceOptions
     CudaContext context;  // on CUDA
     CudaStream own_stream;
     CudaEvent handover; // from one stream to the next
@@ -83,7 +84,10 @@ struct Vendor {
     CudaResult (*find_occupancy)(const Card *card, const struct LoadedEntry *loaded, int *blocks,
                                  int *threads);
 
-    PtxEntry *(*generate)(const Card *card, Text *module, Arena *lasting, const Tasks *tasks,
+    // Whether it runs a module that a manifest says is for this chip, or this size of wave.
+    bool (*has_feature)(const Card *card, const char *name);
+
+    PtxEntry *(*generate)(Card *card, Text *module, Arena *lasting, const Tasks *tasks,
                           Notes *notes);
     // All that decides a module's machine code, besides its text.
     const char *(*identify_compiler)(const Card *card, Arena *arena);
@@ -124,6 +128,7 @@ aj_status cuda_zero(Card *card, Buffer target, size_t size);
 
 aj_status cuda_compile(Card *card, const Tasks *tasks, Notes *notes, Text *listing,
                        Program **compiled);
+aj_status cuda_load(Card *card, const Prebuilt *prebuilt, Program **loaded);
 void cuda_discard(Card *card, Program *program);
 
 // ---- launch.c

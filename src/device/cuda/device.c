@@ -171,6 +171,7 @@ static aj_status open_card(const Vendor *vendor, Environment *environment, Devic
     card->device = (Device){.kind = vendor->kind, .environment = environment, .is_gpu = true};
     card->device.generation = process_generation();
     card->vendor = vendor;
+    card->is_for_loading = options.is_for_loading;
     char variable[32];
     (void)snprintf(variable, sizeof(variable), "ADJOIN_%s_POOL", vendor->interface);
     const char *pool = os_variable(variable);
@@ -239,6 +240,11 @@ static aj_status compile(Device *device, const Tasks *tasks, Notes *notes, Text 
                          Program **program) {
     Card *card = (Card *)device;
     return WITHIN(card, cuda_compile(card, tasks, notes, listing, program));
+}
+
+static aj_status load(Device *device, Prebuilt *prebuilt, Program **program) {
+    Card *card = (Card *)device;
+    return WITHIN(card, cuda_load(card, prebuilt, program));
 }
 
 static void discard(Device *device, Program *program) {
@@ -318,7 +324,7 @@ static aj_status open_hip(Environment *environment, DeviceOptions options, Devic
     .read = read_memory, .copy = copy, .copy_rows = copy_rows, .zero = zero, .compile = compile,   \
     .discard = discard, .launch = launch_task, .time_launch = time_launch, .finish = finish,       \
     .set_stream = set_stream, .make_sequence = make_sequence, .run_sequence = run_sequence,        \
-    .drop_sequence = drop_sequence
+    .drop_sequence = drop_sequence, .load = load
 
 const DeviceKind cuda_device = {"cuda", list_cuda, open_cuda, .borrow = borrow, SHARED_ENTRIES};
 

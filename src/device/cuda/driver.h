@@ -34,6 +34,7 @@ struct CUtensorMap_st;
     X(CUDA_UNCORRECTABLE,        CUDA_ERROR_ECC_UNCORRECTABLE,                 214) \
     X(CUDA_INVALID_PTX,          CUDA_ERROR_INVALID_PTX,                       218) \
     X(CUDA_NO_COMPILER,          CUDA_ERROR_JIT_COMPILER_NOT_FOUND,            221) \
+    X(CUDA_NOT_FOUND,            CUDA_ERROR_NOT_FOUND,                         500) \
     X(CUDA_ILLEGAL_ADDRESS,      CUDA_ERROR_ILLEGAL_ADDRESS,                   700) \
     X(CUDA_TIMEOUT,              CUDA_ERROR_LAUNCH_TIMEOUT,                    702) \
     X(CUDA_CONTEXT_DESTROYED,    CUDA_ERROR_CONTEXT_IS_DESTROYED,              709) \

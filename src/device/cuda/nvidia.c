@@ -4,6 +4,8 @@
 // uses that. The driver's linker turns PTX into machine code.
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/os.h"
 #include "device/cuda/card.h"
@@ -105,7 +107,14 @@ static CudaResult find_occupancy(const Card *card, const LoadedEntry *loaded, in
 
 // ---- Code
 
-static PtxEntry *generate(const Card *card, Text *module, Arena *lasting, const Tasks *tasks,
+// A driver compiles PTX for its own target or any later one.
+static bool has_feature(const Card *card, const char *name) {
+    char *end = NULL;
+    uint64_t capability = strncmp(name, "sm_", 3) ? 0 : strtoull(name + 3, &end, 10);
+    return capability && !*end && capability <= ((const NvidiaCard *)card)->capability;
+}
+
+static PtxEntry *generate(Card *card, Text *module, Arena *lasting, const Tasks *tasks,
                           Notes *notes) {
     double start = os_seconds();
     PtxEntry *entries =
@@ -187,6 +196,7 @@ const Vendor nvidia_vendor = {
     .leave = leave,
     .copy_rows = copy_rows,
     .find_occupancy = find_occupancy,
+    .has_feature = has_feature,
     .generate = generate,
     .identify_compiler = identify_compiler,
     .assemble = assemble,

@@ -1,7 +1,6 @@
 // A program is one module of text. The disk cache keeps its machine code under that very text, so
 // an entry cannot be stale.
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/os.h"
@@ -13,22 +12,19 @@ typedef struct Compilation {
     const Tasks *tasks;
     Notes *notes;
     Text *listing;
+    const Prebuilt *prebuilt; // or NULL
     Arena scratch;
 } Compilation;
 
-// The name comes from the contents, so processes can share a folder.
 static void dump(const Text *module, const char *suffix, Bytes contents) {
-    const char *folder = os_variable("ADJOIN_DUMP");
-    if (!folder || !suffix)
-        return;
-    const char *path = arena_format(module->arena, "%s/%016" PRIx64 ".%s", folder,
-                                    hash_bytes(module->data, module->length), suffix);
-    os_write_file(module->arena, path, contents.data, contents.size);
+    if (suffix)
+        os_dump(module->arena, (Bytes){module->data, module->length}, suffix, contents);
 }
 
 // The copy is aligned, as ELF needs, and lasts for a driver that reads it again.
 static CudaResult load_image(Card *card, Program *program, const Text *text, Bytes image) {
-    dump(text, card->vendor->image_suffix, image);
+    if (text)
+        dump(text, card->vendor->image_suffix, image);
     const void *copy = arena_copy(&program->arena, image.data, image.size);
     CudaModule module = NULL;
     CudaResult result = card->driver.ModuleLoadData(&module, copy);
@@ -72,6 +68,9 @@ static void load_entry(const Compilation *compilation, const PtxEntry *entry, Lo
     loaded->words = NEW_ARRAY(&compilation->program->arena, uint64_t, entry->words);
     CudaResult result = card->driver.ModuleGetFunction(&loaded->function,
                                                        compilation->program->module, entry->name);
+    if (result == CUDA_NOT_FOUND && compilation->prebuilt)
+        fail(card->device.environment, AJ_ERROR_FILE, NULL, NO_ENTRY_POINT,
+             compilation->prebuilt->name, entry->name);
     if (result == CUDA_OK)
         result = card->vendor->find_occupancy(card, loaded, &blocks, &threads);
     require(card->device.environment, cuda_check(card, result, "load a kernel"));
@@ -82,6 +81,13 @@ static void load_entry(const Compilation *compilation, const PtxEntry *entry, Lo
         const char *size = arena_format(&compilation->program->arena, "%u", loaded->threads);
         notes_add(compilation->notes, (Note){"block", size, NULL, entry->task->location});
     }
+}
+
+static void load_entries(const Compilation *compilation, const PtxEntry *entries) {
+    Program *program = compilation->program;
+    program->entries = NEW_ARRAY(&program->arena, LoadedEntry, compilation->tasks->count);
+    for (uint32_t i = 0; i < compilation->tasks->count; i++)
+        load_entry(compilation, &entries[i], &program->entries[i]);
 }
 
 // The driver has returned whenever this unwinds, and all that it created has an owner.
@@ -96,27 +102,57 @@ static void build_program(void *data) {
         text_add(compilation->listing, text_string(&module));
     dump(&module, card->vendor->text_suffix, (Bytes){module.data, module.length});
     load_module(compilation, &module);
-    program->entries = NEW_ARRAY(&program->arena, LoadedEntry, compilation->tasks->count);
-    for (uint32_t i = 0; i < compilation->tasks->count; i++)
-        load_entry(compilation, &entries[i], &program->entries[i]);
+    load_entries(compilation, entries);
 }
 
-aj_status cuda_compile(Card *card, const Tasks *tasks, Notes *notes, Text *listing,
-                       Program **compiled) {
+// A vendor whose driver takes no text has its modules built to machine code.
+static void load_prebuilt(void *data) {
+    Compilation *compilation = data;
+    Card *card = compilation->card;
+    const Prebuilt *prebuilt = compilation->prebuilt;
+    const Needs lists[] = {prebuilt->features, prebuilt->extensions, prebuilt->limits};
+    for (size_t list = 0; list < COUNT_OF(lists); list++)
+        for (uint32_t i = 0; i < lists[list].count; i++)
+            if (list || !card->vendor->has_feature(card, lists[list].items[i].name))
+                refuse_need(&card->device, prebuilt, lists[list].items[i].name);
+    if (card->vendor->image_suffix) {
+        CudaResult result = load_image(card, compilation->program, NULL, prebuilt->code);
+        require(card->device.environment, cuda_check(card, result, "load a kernel"));
+    } else {
+        Text module = {.arena = &compilation->scratch};
+        text_append(&module, prebuilt->code.data, prebuilt->code.size);
+        load_module(compilation, &module);
+    }
+    load_entries(compilation, prebuilt->entries);
+}
+
+static aj_status make_program(Compilation compilation, void (*body)(void *), Program **compiled) {
+    Card *card = compilation.card;
     Environment *environment = card->device.environment;
     Program *program = heap_allocate(environment, sizeof(Program));
     if (!program)
         return AJ_ERROR_MEMORY;
     program->arena.environment = environment;
-    Compilation compilation = {card,  program, tasks,
-                               notes, listing, .scratch.environment = environment};
-    aj_status status = tasks->count ? guard(environment, build_program, &compilation) : AJ_OK;
+    compilation.program = program;
+    compilation.scratch.environment = environment;
+    aj_status status = compilation.tasks->count ? guard(environment, body, &compilation) : AJ_OK;
     arena_release(&compilation.scratch);
     if (status == AJ_OK)
         *compiled = program;
     else
         cuda_discard(card, program);
     return status;
+}
+
+aj_status cuda_compile(Card *card, const Tasks *tasks, Notes *notes, Text *listing,
+                       Program **compiled) {
+    return make_program((Compilation){card, .tasks = tasks, notes, listing}, build_program,
+                        compiled);
+}
+
+aj_status cuda_load(Card *card, const Prebuilt *prebuilt, Program **loaded) {
+    return make_program((Compilation){card, .tasks = &prebuilt->tasks, .prebuilt = prebuilt},
+                        load_prebuilt, loaded);
 }
 
 void cuda_discard(Card *card, Program *program) {

@@ -43,7 +43,8 @@ static CudaResult describe(Card *card, Arena *scratch) {
     chip = arena_format(scratch, "%.*s:wave%d", (int)strcspn(chip, ":"), chip, properties.wave);
     AmdgpuTools tools = {0};
     const char *reason = amdgpu_find_chip(scratch, chip, &own->chip);
-    reason = reason ? reason : amdgpu_find_tools(scratch, &own->chip, &tools);
+    if (!reason && !card->is_for_loading)
+        reason = amdgpu_find_tools(scratch, &own->chip, &tools);
     own->llvm = tools.llvm;
     card->obstacle = reason ? "cannot be used" : NULL;
     card->warp = own->chip.wave;
@@ -88,11 +89,21 @@ static CudaResult find_occupancy(const Card *card, const LoadedEntry *loaded, in
     return driver->Occupancy(blocks, threads, loaded->function, 0, PTX_LARGEST_BLOCK);
 }
 
-static PtxEntry *generate(const Card *card, Text *module, Arena *lasting, const Tasks *tasks,
+static bool has_feature(const Card *card, const char *name) {
+    const AmdgpuChip *chip = &((const AmdCard *)card)->chip;
+    return !strcmp(name, chip->name) || !strcmp(name, chip->wave == 32 ? "wave32" : "wave64");
+}
+
+static PtxEntry *generate(Card *card, Text *module, Arena *lasting, const Tasks *tasks,
                           Notes *notes) {
+    AmdCard *own = (AmdCard *)card;
+    AmdgpuTools tools = {.llvm = own->llvm};
+    const char *reason = own->llvm ? NULL : amdgpu_find_tools(module->arena, &own->chip, &tools);
+    if (reason)
+        fail(card->device.environment, AJ_ERROR_DEVICE, NULL, "%s", reason);
+    own->llvm = tools.llvm;
     double start = os_seconds();
-    PtxEntry *entries =
-        amdgpu_generate(module, lasting, &((const AmdCard *)card)->chip, tasks, notes);
+    PtxEntry *entries = amdgpu_generate(module, lasting, &own->chip, tasks, notes);
     notes_time(notes, "llvm text", start);
     return entries;
 }
@@ -124,6 +135,7 @@ const Vendor amd_vendor = {
     .leave = leave,
     .copy_rows = copy_rows,
     .find_occupancy = find_occupancy,
+    .has_feature = has_feature,
     .generate = generate,
     .identify_compiler = identify_compiler,
     .assemble = assemble,

@@ -368,6 +368,7 @@ const DeviceKind vulkan_device = {
     .copy_rows = copy_rows,
     .zero = zero,
     .compile = compile,
+    .load = vulkan_load,
     .discard = discard,
     .launch = launch_task,
     .time_launch = time_launch,

@@ -120,6 +120,8 @@ typedef struct Windows {
     VECTOR(uint64_t) addresses;            // for each window, as in Dispatch
     VECTOR(VkDescriptorBufferInfo) ranges; // for each binding
     Memory *pool;                          // if the arrays were copied
+    bool are_bound; // by a prebuilt program: to descriptors, whatever the device has, and never
+                    // pooled
 } Windows;
 
 typedef struct Layout {
@@ -141,7 +143,8 @@ struct TaskPipeline {
 struct Program {
     Arena arena;
     Task *tasks;
-    TaskPipeline *usual; // for each task
+    const Prebuilt *prebuilt; // or NULL
+    TaskPipeline *usual;      // for each task
     TaskPipeline *all;
     uint64_t last_batch;
     Program *next_discarded;
@@ -280,6 +283,7 @@ SpirvDevice vulkan_describe_spirv(const Physical *physical);
 
 aj_status vulkan_compile(Gpu *gpu, const Tasks *tasks, Notes *notes, Text *listing,
                          Program **compiled);
+aj_status vulkan_load(Device *device, Prebuilt *prebuilt, Program **loaded);
 void vulkan_discard(Gpu *gpu, Program *program);
 
 // The pipeline for the routes in Gpu.windows. Unwinds.

@@ -58,6 +58,8 @@ static void prepare(void *data) {
     Launcher *launcher = data;
     Gpu *gpu = launcher->gpu;
     const Launch *launch = launcher->launch;
+    gpu->windows.are_bound =
+        launcher->program->prebuilt && launcher->program->usual[launch->task].layout.set;
     vulkan_open_windows(gpu, &launcher->program->tasks[launch->task], launch);
     launcher->pipeline = vulkan_find_pipeline(gpu, launcher->program, launch->task);
     launcher->dispatch = (Dispatch){.trips = launch->trips,

@@ -1,12 +1,11 @@
 // A program is usually one SPIR-V module, made into a pipeline for each task. A launch whose arrays
 // need more windows than those pipelines have gets one of its own, which is kept for the next.
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/os.h"
-#include "device/vulkan/gpu.h"
+#include "device/vulkan/prebuilt.h"
 
 // ---- Compiling
 
@@ -18,19 +17,9 @@ typedef struct Compilation {
     Text *listing;
     const Windows *windows; // if the one task is compiled for their routes
     TaskPipeline *made;     // for each of the tasks
+    Prebuilt *prebuilt;     // or NULL
     Arena scratch;
 } Compilation;
-
-// The name comes from the contents, so processes can share a folder.
-static void dump_module(Arena *arena, Words words) {
-    const char *folder = os_variable("ADJOIN_DUMP");
-    if (!folder)
-        return;
-    size_t size = words.count * sizeof(uint32_t);
-    const char *path =
-        arena_format(arena, "%s/%016" PRIx64 ".spv", folder, hash_bytes(words.items, size));
-    os_write_file(arena, path, words.items, size);
-}
 
 static aj_status create_pipeline(Gpu *gpu, VkShaderModule module, TaskPipeline *pipeline) {
     VkComputePipelineCreateInfo info = {
@@ -73,7 +62,8 @@ static aj_status create_pipelines(Gpu *gpu, Words words, TaskPipeline *pipelines
 static void load_module(Compilation *compilation, Spirv spirv, uint32_t first, uint32_t count) {
     Gpu *gpu = compilation->gpu;
     Program *program = compilation->program;
-    dump_module(&compilation->scratch, spirv.words);
+    Bytes bytes = {spirv.words.items, spirv.words.count * sizeof(uint32_t)};
+    os_dump(&compilation->scratch, bytes, "spv", bytes);
     if (!compilation->made)
         compilation->made = NEW_ARRAY(&program->arena, TaskPipeline, compilation->tasks.count);
     TaskPipeline *made = compilation->made + first;
@@ -129,39 +119,65 @@ static void build_program(void *data) {
     }
 }
 
-static void warn_of_loops(Gpu *gpu, const Function *body) {
-    for (Value value = 1; value < body->values.count && !gpu->has_warned_of_loops; value++) {
-        if (ir_op(body, value) != OP_LOOP)
-            continue;
-        gpu->has_warned_of_loops = true;
-        warn(gpu->device.environment, ir_at(body, value)->location,
-             "this version of lavapipe may silently end a task's loops after 65,535 iterations "
-             "in all; use Mesa 26 or later, or another device");
-    }
+static void warn_of_loops(Gpu *gpu, const Location *loop) {
+    if (!gpu->physical.cuts_loops_short || gpu->has_warned_of_loops)
+        return;
+    gpu->has_warned_of_loops = true;
+    warn(gpu->device.environment, loop,
+         "this version of lavapipe may silently end a task's loops after 65,535 iterations "
+         "in all; use Mesa 26 or later, or another device");
 }
 
-aj_status vulkan_compile(Gpu *gpu, const Tasks *tasks, Notes *notes, Text *listing,
-                         Program **compiled) {
+static aj_status make_program(Compilation compilation, void (*body)(void *), Program **compiled) {
+    Gpu *gpu = compilation.gpu;
+    const Tasks *tasks = &compilation.tasks;
     Environment *environment = gpu->device.environment;
     Program *program = heap_allocate(environment, sizeof(Program));
     if (!program)
         return AJ_ERROR_MEMORY;
     program->arena.environment = environment;
     program->tasks = tasks->items;
-    Compilation compilation = {gpu,   program, *tasks,
-                               notes, listing, .scratch.environment = environment};
+    program->prebuilt = compilation.prebuilt;
+    compilation.program = program;
+    compilation.scratch.environment = environment;
     // A module must have an entry point.
-    aj_status status = tasks->count ? guard(environment, build_program, &compilation) : AJ_OK;
+    aj_status status = tasks->count ? guard(environment, body, &compilation) : AJ_OK;
     arena_release(&compilation.scratch);
     if (status != AJ_OK) {
         vulkan_discard(gpu, program);
         return status;
     }
     for (uint32_t i = 0; i < tasks->count && gpu->physical.cuts_loops_short; i++)
-        warn_of_loops(gpu, tasks->items[i].body);
+        for (Value value = 1; value < tasks->items[i].body->values.count; value++)
+            if (ir_op(tasks->items[i].body, value) == OP_LOOP)
+                warn_of_loops(gpu, ir_at(tasks->items[i].body, value)->location);
     program->usual = compilation.made;
     *compiled = program;
     return AJ_OK;
+}
+
+aj_status vulkan_compile(Gpu *gpu, const Tasks *tasks, Notes *notes, Text *listing,
+                         Program **compiled) {
+    return make_program((Compilation){gpu, .tasks = *tasks, notes, listing}, build_program,
+                        compiled);
+}
+
+static void load_prebuilt(void *data) {
+    Compilation *compilation = data;
+    Prebuilt *prebuilt = compilation->prebuilt;
+    uint32_t count = (uint32_t)(prebuilt->code.size / sizeof(uint32_t));
+    Spirv spirv = {{(uint32_t *)prebuilt->code.data, count, count},
+                   (EntryPoint *)prebuilt->entries};
+    bool has_loops = vulkan_admit(compilation->gpu, &compilation->scratch, prebuilt, spirv);
+    load_module(compilation, spirv, 0, prebuilt->tasks.count);
+    if (has_loops)
+        warn_of_loops(compilation->gpu, NULL);
+}
+
+aj_status vulkan_load(Device *device, Prebuilt *prebuilt, Program **loaded) {
+    Compilation compilation = {(Gpu *)device, .tasks = prebuilt->tasks, .prebuilt = prebuilt};
+    return is_inherited(device) ? refuse_inherited(device)
+                                : make_program(compilation, load_prebuilt, loaded);
 }
 
 // ---- Pipelines for other routes
@@ -204,6 +220,8 @@ static aj_status try_on_shadow(Gpu *gpu, Task *task) {
 }
 
 const TaskPipeline *vulkan_find_pipeline(Gpu *gpu, Program *program, uint32_t task) {
+    if (program->prebuilt)
+        vulkan_check_windows(gpu, program->prebuilt, task);
     if (has_routes(&program->usual[task], &gpu->windows))
         return &program->usual[task];
     for (const TaskPipeline *other = program->all; other; other = other->next)

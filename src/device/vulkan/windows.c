@@ -15,7 +15,9 @@ typedef struct Cover {
     uint32_t windows;
 } Cover;
 
-static bool has_addresses(const Gpu *gpu) { return !spirv_addresses_lack(&gpu->physical.spirv); }
+static bool has_addresses(const Gpu *gpu) {
+    return !gpu->windows.are_bound && !spirv_addresses_lack(&gpu->physical.spirv);
+}
 
 // Whether one window can reach so many bytes from this place.
 static bool is_within_window(const Gpu *gpu, Buffer start, uint64_t size) {
@@ -199,7 +201,7 @@ void vulkan_open_windows(Gpu *gpu, const Task *task, const Launch *launch) {
         add_windows(gpu, windows, cover, zero);
     }
     uint32_t pool_windows = 0;
-    if (spirv_must_pool(&gpu->physical.spirv, task, windows->routes.items)) {
+    if (!windows->are_bound && spirv_must_pool(&gpu->physical.spirv, task, windows->routes.items)) {
         windows->ranges.count = 0;
         if (!pool_in_place(gpu, task, launch, windows))
             pool_by_copying(gpu, task, launch, windows);

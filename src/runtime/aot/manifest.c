@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#include "runtime/messages.h"
-
 static void write_names(Json *json, const char *key, Requirements requirements) {
     json_begin(json, key, JSON_ROW);
     for (uint32_t i = 0; i < requirements.count; i++)
@@ -15,14 +13,10 @@ static void write_names(Json *json, const char *key, Requirements requirements) 
 
 static void write_module(Json *json, const Manifest *manifest) {
     const Binary *binary = manifest->binary;
-    Digest digest = digest_bytes(binary->bytes);
-    Text hexadecimal = {.arena = json->text->arena};
-    for (size_t i = 0; i < sizeof digest.bytes; i++)
-        text_format(&hexadecimal, "%02x", digest.bytes[i]);
     json_string(json, "target", manifest->platform->name);
     json_begin(json, "module", JSON_OBJECT);
     json_number(json, "size", (int64_t)binary->bytes.size);
-    json_string(json, "blake2b", text_string(&hexadecimal));
+    json_string(json, "blake2b", spell_digest(json->text->arena, digest_bytes(binary->bytes)));
     json_end(json);
 
     write_names(json, "features", binary->features);
@@ -50,18 +44,17 @@ static void write_argument(Json *json, const aj_parameter *parameter, Binding bi
     json_begin(json, NULL, JSON_RECORD);
     json_string(json, "name", parameter->name);
     if (binding.kind == BINDING_ARRAY) {
-        json_string(json, "kind", parameter->kind == AJ_PARAMETER_RESULT ? "result" : "array");
+        bool is_result = parameter->kind == AJ_PARAMETER_RESULT;
+        json_string(json, "kind", argument_kinds[is_result ? parameter->kind : AJ_PARAMETER_ARRAY]);
         json_number(json, "buffer", binding.index);
     } else if (binding.kind == BINDING_SCALARS) {
-        json_string(json, "kind", "value");
+        json_string(json, "kind", argument_kinds[AJ_PARAMETER_VALUE]);
         json_string(json, "type", type_name(parameter->type));
         write_shape(json, parameter->element_shape, (uint32_t)parameter->element_rank);
     } else {
-        Text number = {.arena = json->text->arena};
-        format_value(&number, binding.type, binding.bits, binding.type == AJ_F64 ? ".17g" : NULL);
-        json_string(json, "kind", "constant");
+        json_string(json, "kind", argument_kinds[AJ_PARAMETER_TEMPLATE]);
         json_string(json, "type", type_name(binding.type));
-        json_string(json, "value", text_string(&number));
+        json_string(json, "value", spell_constant(json->text->arena, binding.type, binding.bits));
     }
     json_end(json);
 }
@@ -96,10 +89,6 @@ static void write_buffer(Json *json, const Target *target, const char *role, con
 }
 
 static void write_buffers(Json *json, const Manifest *manifest) {
-    static const char *const roles[] = {
-        [ARRAY_ARGUMENT] = "argument", [ARRAY_GRADIENT] = "gradient", [ARRAY_TANGENT] = "dual",
-        [ARRAY_SHARED] = "shared",     [ARRAY_STATUS] = "status",     [ARRAY_LOG] = "log",
-        [ARRAY_SAVED] = "saved",       [ARRAY_PENDING] = "pending"};
     const Kernel *kernel = manifest->variant->kernel;
     const Script *script = manifest->script;
     const Target *target = &manifest->platform->target;
@@ -110,19 +99,19 @@ static void write_buffers(Json *json, const Manifest *manifest) {
             array.extents[0] = LOG_WORDS;
         if (array.role == ARRAY_SAVED)
             array.large = type_in(AJ_I64, target->types);
-        write_buffer(json, target, roles[is_in_frame(kernel, i) ? ARRAY_SHARED : array.role],
+        write_buffer(json, target, role_names[is_in_frame(kernel, i) ? ARRAY_SHARED : array.role],
                      &array);
     }
     for (uint32_t i = 0; i < script->snapshots.count; i++) {
         Array array = kernel->arrays.items[script->snapshots.items[i]];
         array.name = arena_format(json->text->arena, ".snapshot.%u", i);
-        write_buffer(json, target, roles[ARRAY_SHARED], &array);
+        write_buffer(json, target, role_names[ARRAY_SHARED], &array);
     }
     bool spills = false;
     for (uint32_t i = 0; i < script->tasks.count; i++)
         spills = spills || manifest->binary->entries[i].spill.size;
     if (spills)
-        write_buffer(json, target, "spill",
+        write_buffer(json, target, SPILL_ROLE,
                      &(Array){.name = ".spill", .type = AJ_U64, .rank = 1, .extents = {AJ_ANY}});
     json_end(json);
 }
@@ -156,10 +145,8 @@ static void write_steps(Json *json, const char *key, Directives steps, JsonForm 
 // ---- What the user is told
 
 static void write_message(Json *json, const Message *message) {
-    static const char *const kinds[] = {
-        [MESSAGE_PRINT] = "print", [MESSAGE_FAULT] = "fault", [MESSAGE_WARNING] = "warning"};
     json_begin(json, NULL, JSON_RECORD);
-    json_string(json, "kind", kinds[message->kind]);
+    json_string(json, "kind", message_kinds[message->kind]);
     write_place(json, message->location);
     json_begin(json, "pieces", JSON_ROW);
     for (uint32_t i = 0; i < message->pieces.count; i++) {
@@ -195,13 +182,20 @@ static void write_hazards(Json *json, HazardList hazards) {
     json_end(json);
 }
 
+// It is of what a reader will find, so all before it is read back.
+static void write_digest(Json *json) {
+    Arena *arena = json->text->arena;
+    Bytes rest = string_bytes(arena_format(arena, "%s}", text_string(json->text)));
+    json_string(json, "digest", digest_of_manifest(arena, json_parse(arena, "the manifest", rest)));
+}
+
 void write_manifest(Text *text, const Manifest *manifest) {
     const Variant *variant = manifest->variant;
     const Signature *signature = variant->owner->signature;
     const Script *script = manifest->script;
     Json *json = &(Json){.text = text};
     json_begin(json, NULL, JSON_OBJECT);
-    json_string(json, "format", "adjoin manifest");
+    json_string(json, "format", MANIFEST_FORMAT);
     uint32_t version = FIRST_VERSION;
     for (uint32_t i = 0; i < script->tasks.count; i++)
         version = script->tasks.items[i].cooperates ? VERSION_OF_WHOLE_GROUPS : version;
@@ -210,6 +204,7 @@ void write_manifest(Text *text, const Manifest *manifest) {
     json_string(json, "kernel", signature->name);
     write_module(json, manifest);
     json_boolean(json, "checks", manifest->checks);
+    json_boolean(json, "forward_mode", variant->kernel->carries_tangents);
     json_begin(json, "assumes", JSON_ROW);
     json_string(json, NULL, "row_major");
     json_string(json, NULL, "no_overlap");
@@ -237,6 +232,7 @@ void write_manifest(Text *text, const Manifest *manifest) {
     for (uint32_t i = 0; i < variant->kernel->messages.count; i++)
         write_message(json, &variant->kernel->messages.items[i]);
     json_end(json);
+    write_digest(json);
     json_end(json);
     text_add(text, "\n");
 }

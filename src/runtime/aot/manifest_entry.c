@@ -31,20 +31,13 @@ static _Noreturn void refuse(const Describer *describer, const char *what, Op op
 // ---- Leaves
 
 static void write_hidden_scalar(const Describer *describer, const char *key, const Scalar *scalar) {
-    static const struct {
-        const char *name, *part;
-    } roles[] = {
-        [SCALAR_RANDOM] = {"key", "part"},          [SCALAR_TRIPS] = {"trips", "axis"},
-        [SCALAR_CAPACITY] = {"capacity", "stream"}, [SCALAR_LANES] = {"lanes", NULL},
-        [SCALAR_BATCH] = {"first", NULL},           [SCALAR_RETRY] = {"retry", NULL},
-    };
     Json *json = describer->json;
-    json_string(json, key, roles[scalar->role].name);
+    json_string(json, key, hidden_fields[scalar->role].name);
     if (scalar->role == SCALAR_RANDOM)
         json_number(json, "key",
                     describer->manifest->script->details.items[describer->position].origin);
-    if (roles[scalar->role].part)
-        json_number(json, roles[scalar->role].part, scalar->part);
+    if (hidden_fields[scalar->role].part)
+        json_number(json, hidden_fields[scalar->role].part, scalar->part);
 }
 
 // Names a value that the host knows, under `key`.
@@ -70,24 +63,14 @@ static void write_leaf(const Describer *describer, const char *key, const Instru
 
 // ---- The size
 
-// The format's own names, which must outlast those of the op table.
-static const char *const op_names[OP_COUNT] = {
-    [OP_NEG] = "neg",   [OP_ABS] = "abs",      [OP_NOT] = "not",   [OP_ADD] = "add",
-    [OP_SUB] = "sub",   [OP_MUL] = "mul",      [OP_DIV] = "div",   [OP_REM] = "rem",
-    [OP_MIN] = "min",   [OP_MAX] = "max",      [OP_AND] = "and",   [OP_OR] = "or",
-    [OP_XOR] = "xor",   [OP_SHL] = "shl",      [OP_SHR] = "shr",   [OP_EQ] = "eq",
-    [OP_NE] = "ne",     [OP_LT] = "lt",        [OP_LE] = "le",     [OP_SELECT] = "select",
-    [OP_CAST] = "cast", [OP_BITCAST] = "cast", [OP_LOAD] = "load", [OP_CONSTANT] = "constant",
-};
-
 static void write_value(const Describer *describer, const Instruction *value,
                         const uint32_t *positions) {
     Json *json = describer->json;
-    if (!type_in(value->type, LOGICAL) || (value->region && !op_names[value->op]))
+    if (!type_in(value->type, LOGICAL) || (value->region && !value_op_names[value->op]))
         refuse(describer, "the size of this loop depends", value->op);
     json_begin(json, NULL, JSON_RECORD);
-    if (op_names[value->op])
-        json_string(json, "op", op_names[value->op]);
+    if (value_op_names[value->op])
+        json_string(json, "op", value_op_names[value->op]);
     else
         write_leaf(describer, "op", value);
     json_string(json, "type", type_name(value->type));
@@ -168,18 +151,6 @@ static uint32_t buffer_number(const Describer *describer, uint32_t index) {
 }
 
 static void write_field(const Describer *describer, Field field) {
-    static const char *const names[] = {
-        [HOLDS_ZERO] = "zero",
-        [HOLDS_COUNT] = "count",
-        [HOLDS_PACKS] = "packs",
-        [HOLDS_ADDRESS] = "address",
-        [HOLDS_ORIGIN] = "origin",
-        [HOLDS_AXIS_START] = "start",
-        [HOLDS_AXIS_ROOM] = "room",
-        [HOLDS_AXIS_PERIOD] = "period",
-        [HOLDS_AXIS_MULTIPLIER] = "multiplier",
-        [HOLDS_AXIS_SHIFT] = "shift",
-    };
     Json *json = describer->json;
     const Task *task = describer->task;
     json_begin(json, NULL, JSON_RECORD);
@@ -188,7 +159,7 @@ static void write_field(const Describer *describer, Field field) {
     if (field.content == HOLDS_INPUT)
         write_leaf(describer, "holds", ir_at(task->body, task->inputs.items[field.index]));
     else
-        json_string(json, "holds", names[field.content]);
+        json_string(json, "holds", content_names[field.content]);
     if (field.content == HOLDS_ADDRESS || field.content == HOLDS_ORIGIN)
         json_number(json, "buffer", buffer_number(describer, field.index));
     if (field.content >= HOLDS_AXIS_START)
