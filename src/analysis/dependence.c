@@ -226,6 +226,20 @@ bool is_owned(Dependence *dependence, const Variation *variation, Values accesse
     return true;
 }
 
+bool find_moving_term(const Function *task, const Variation *variation, const Linear *form,
+                      Term *moving) {
+    *moving = (Term){0};
+    for (uint32_t i = 0; i < form->count; i++) {
+        const Instruction *term = ir_at(task, form->terms[i].value);
+        if (!variation[form->terms[i].value])
+            continue;
+        if (moving->value || term->op != OP_ARGUMENT || term->region->owner)
+            return false;
+        *moving = form->terms[i];
+    }
+    return true;
+}
+
 bool find_distance(Dependence *dependence, const Variation *variation, Value a, Value b,
                    int64_t distance[AJ_MAX_RANK]) {
     const Function *function = dependence->function;
@@ -240,17 +254,10 @@ bool find_distance(Dependence *dependence, const Variation *variation, Value a, 
         Stretch other = stretch_of(dependence, second.indices.items[axis]);
         const Linear *form = other.start;
         Linear gap = *own.start;
-        if (!accumulate(&gap, form, -1) || gap.count)
+        Term moving;
+        if (!accumulate(&gap, form, -1) || gap.count ||
+            !find_moving_term(function, variation, form, &moving))
             return false;
-        Term moving = {0};
-        for (uint32_t i = 0; i < form->count; i++) {
-            const Instruction *term = ir_at(function, form->terms[i].value);
-            if (!variation[form->terms[i].value])
-                continue;
-            if (moving.value || term->op != OP_ARGUMENT || term->region->owner)
-                return false;
-            moving = form->terms[i];
-        }
         Range steps = meeting_steps(own, other, gap.constant, moving.factor);
         if (steps.low > steps.high)
             return false;
@@ -267,31 +274,4 @@ bool find_distance(Dependence *dependence, const Variation *variation, Value a, 
         *along = least;
     }
     return true;
-}
-
-static bool meet_across_iterations(Dependence *dependence, const Variation *variation, Value a,
-                                   Value b) {
-    int64_t distance[AJ_MAX_RANK];
-    if (!find_distance(dependence, variation, a, b, distance))
-        return false;
-    for (uint32_t axis = 0; axis < dependence->function->body.arguments.count; axis++)
-        if (distance[axis] != 0)
-            return true;
-    return false;
-}
-
-bool iterations_feed_one_another(const Function *task) {
-    const Variation *variation = find_variation(task);
-    const Values *accesses = find_accesses(task, READS);
-    Dependence dependence = dependence_create(task);
-    for (Value write = 1; write < task->values.count; write++) {
-        if (!op_is(ir_op(task, write), WRITES) || !ir_array_of(task, ir_operand(task, write, 0)))
-            continue;
-        Values reads = accesses[ir_memory_group(task, ir_operand(task, write, 0))];
-        for (uint32_t k = 0; k < reads.count && reads.count <= MOST_COMPARED; k++)
-            if (ir_op(task, reads.items[k]) == OP_LOAD &&
-                meet_across_iterations(&dependence, variation, reads.items[k], write))
-                return true;
-    }
-    return false;
 }

@@ -54,6 +54,11 @@ bool may_follow(Dependence *dependence, Value earlier, Value later);
 // Whether no cell is touched by two iterations of a task, given all its accesses to one group.
 bool is_owned(Dependence *dependence, const Variation *variation, Values accesses);
 
+// Whether a form is the same throughout the launch, but for at most one of the task's counters.
+// That term is given, or else one of no value.
+bool find_moving_term(const Function *task, const Variation *variation, const Linear *form,
+                      Term *moving);
+
 // If access `a` of every iteration touches the cell that `b` touches a fixed distance away,
 // returns true with that distance along each of the task's axes. Along an axis that neither
 // depends on, any distance will do, and it is ANY_DISTANCE. The boxes of two accesses may meet at
@@ -61,6 +66,3 @@ bool is_owned(Dependence *dependence, const Variation *variation, Values accesse
 #define ANY_DISTANCE INT64_MIN
 bool find_distance(Dependence *dependence, const Variation *variation, Value a, Value b,
                    int64_t distance[AJ_MAX_RANK]);
-
-// Whether an iteration of a task may load what another, a fixed distance away, writes.
-bool iterations_feed_one_another(const Function *task);

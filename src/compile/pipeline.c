@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analysis/dependence.h"
+#include "analysis/meetings.h"
 #include "autodiff/forward.h"
 #include "base/os.h"
 #include "ir/rewrite.h"

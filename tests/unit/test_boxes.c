@@ -1,7 +1,7 @@
 // What the analyses say of tiled accesses, against counting their cells one by one.
 
-#include "analysis/dependence.h"
 #include "analysis/footprint.h"
+#include "analysis/meetings.h"
 #include "ir/text.h"
 #include "support.h"
 
