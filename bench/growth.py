@@ -96,11 +96,22 @@ def accesses(n: int) -> str:
     return in_loop(lines, "x: Row, y: Row, t: Table")
 
 
-def nesting(n: int) -> str:
-    """Twenty nests, since SPIR-V allows too little depth for one to be timed."""
-    heads = ["if a > {}:", "for j{} in range(m):"]
-    lines = [[heads[k % 2].format(k), "    a = a * b + 1"] for k in range(n)]
+def nests(heads: list[str], n: int) -> str:
+    """Twenty, since SPIR-V allows too little depth for one to be timed."""
+    lines = [[heads[k % len(heads)].format(k), "    a = a * b + 1"] for k in range(n)]
     return in_loop(["    " * k + line for k in range(n) for line in lines[k]] * 20)
+
+
+def nested_ifs(n: int) -> str:
+    return nests(["if a > {}:"], n)
+
+
+def nested_loops(n: int) -> str:
+    return nests(["for j{} in range(m):"], n)
+
+
+def nesting(n: int) -> str:
+    return nests(["if a > {}:", "for j{} in range(m):"], n)
 
 
 SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
@@ -118,6 +129,8 @@ SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
         (variables, 100),
         (arrays, 100),
         (accesses, 100),
+        (nested_ifs, 6),
+        (nested_loops, 6),
         (nesting, 6),
     ]
 }

@@ -129,3 +129,57 @@ def test_many_variables_around_parts_have_the_interpreters_values(trips, test):
     expected = kernel(body, ROWS).run(**arguments)["y"]
     np.testing.assert_allclose(program.run(**arguments)["y"], expected, rtol=1e-12)
     assert program.explain_text("--after", "codegen").count("alloca") < 70
+
+
+def test_a_race_is_refused_among_any_number_of_accesses():
+    body = """
+        for i in range(m):
+            for k in aj.static(range(520)):
+                y[i + 4 * k] = y[i + 4 * k] * x[i] + x[i]
+    """
+    program, arguments = kernel(body, ROWS), {"x": np.ones(5), "y": zeros(3000)}
+    assert program.grad("x", "y", m=4, **arguments)["x.grad"].tolist() == [520] * 4 + [0]
+    with fails("a race: .* read a cell of 'y' that another writes"):
+        program.grad("x", "y", m=5, **arguments)
+
+
+BRANCH, LOOP = "if a > -{0}:", "for j{0} in range(1 + ((i + m) % 3 == {0} % 5)):"
+
+
+def nest(heads, statement):
+    """Has the statement at each level. Some loops run twice."""
+    return "".join(
+        f"\n    {'    ' * k}{line}"
+        for k, head in enumerate(heads)
+        for line in (head.format(k), f"    {statement}")
+    )
+
+
+def scalar_nest(heads):
+    return "for i in y:\n    a = x[i]" + nest(heads, "a = a * x[i]") + "\n    y[i] = a"
+
+
+def tiled_nest(heads):
+    start = "for i in aj.tiles(y.shape, 1):\n    a, u = 1.0, aj.tile.load(x, i, 2)\n    t = u"
+    return start + nest(heads, "t = t * u") + "\n    aj.tile.store(y, i, t.max(keepdims=True))"
+
+
+@pytest.mark.parametrize("make", [scalar_nest, tiled_nest])
+@pytest.mark.parametrize(
+    "device", ["interp", "cpu", "cuda", "hip", pytest.param("vulkan", marks=pytest.mark.slow)]
+)
+def test_the_gradient_of_a_deep_nest_is_that_of_its_polynomial(make, device):
+    heads = [BRANCH] * 12 + [LOOP, BRANCH, LOOP]
+    x, names = np.linspace(1.01, 1, 7), {"powers": np.zeros(7), "m": 1}
+    exec("for i in range(7):\n    a = 1" + nest(heads, "a += 1") + "\n    powers[i] = a", names)
+    found = kernel(make(heads), ROWS, device=device).grad("x", "y", x=x, y=zeros(7), m=1)["x.grad"]
+    np.testing.assert_allclose(found, names["powers"] * x ** (names["powers"] - 1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("head", [BRANCH, LOOP], ids=["branches", "loops"])
+def test_the_gradient_of_a_nest_grows_as_its_depth_does(head):
+    def size(depth):
+        program = kernel(scalar_nest([head] * depth), ROWS)
+        return program.explain_text("--grad", "--after=lower").count("%")
+
+    assert size(120) < 7 * size(20)

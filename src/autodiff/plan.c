@@ -103,6 +103,8 @@ Plan plan_reverse(const Function *forward, ReverseOptions options) {
         if (ir_op(forward, value) == OP_LOOP)
             plan.loops[value].fixed = is_fixed(&plan, portable, value);
     }
+    for (Value value = 1; value < count; value++)
+        plan.swept_loops += ir_op(forward, value) == OP_LOOP && plan.swept[value];
     return plan;
 }
 

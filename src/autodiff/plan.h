@@ -21,7 +21,7 @@ typedef struct LoopPlan {
     uint32_t stream;
     // A fixed loop's trips, and those of the loops around it, are bounded at launch, so its
     // records are numbered by the counters alone. Any other starts at a base: the end of the
-    // records that its earlier runs took, which is kept in the local `top`.
+    // records that its earlier runs took, which is kept in the memory `top`.
     bool fixed;
     Value top;
     Value kept_base, kept_trips; // the memory that carries them to the backward sweep
@@ -42,6 +42,9 @@ typedef struct Plan {
     Supply *supply;
     Value *kept; // the memory that carries a saved value
     LoopPlan *loops;
+
+    uint32_t swept_loops; // each has a stream
+    bool has_scratch;     // one more stream, of one record, for what deep regions keep
 } Plan;
 
 // plan.c: fills in all but `supply`, and refuses what has no derivative.

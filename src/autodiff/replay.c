@@ -3,6 +3,8 @@
 
 #include "autodiff/plan.h"
 
+enum { SHALLOW_REGIONS = 10 };
+
 typedef struct Replayer {
     Rewriter rewriter;
     Plan *plan;
@@ -26,11 +28,23 @@ Value doubt_atomic_result(Builder *builder, Type type) {
         "order in which iterations ran; store it in an array and use it in a later loop");
 }
 
-// Memory for a value of `region`: a column of its loop's records, or a local outside loops.
-static Value declare_kept(const Plan *plan, Builder *builder, const Region *region, Type type) {
+// One cell that `region` writes. Every region around it would have to yield a local, which makes
+// the code of a nest grow with the square of its depth. So a deep one gets scratch memory.
+static Value declare_cell(Plan *plan, Builder *builder, const Region *region, Type type) {
+    for (int depth = 0; depth < SHALLOW_REGIONS && region->owner; depth++)
+        region = region->parent;
+    if (!region->owner)
+        return ir_local(builder, type, 1);
+    plan->has_scratch = true;
+    return ir_append(builder,
+                     (Instruction){.op = OP_SAVED, .type = type, .index = plan->swept_loops});
+}
+
+// Memory for a value of `region`: a column of its loop's records, or one cell outside loops.
+static Value declare_kept(Plan *plan, Builder *builder, const Region *region, Type type) {
     Value loop = ir_loop_around(plan->forward, region);
     if (!loop)
-        return ir_local(builder, type, 1);
+        return declare_cell(plan, builder, region, type);
     return ir_append(
         builder, (Instruction){.op = OP_SAVED, .type = type, .index = plan->loops[loop].stream});
 }
@@ -46,7 +60,8 @@ static void declare_loop(Plan *plan, Task *gradient, Builder *builder, Value loo
         loop_plan->kept_trips = declare_kept(plan, builder, instruction->region,
                                              integer_type(type_width(counter), false));
     if (!loop_plan->fixed) {
-        loop_plan->top = ir_local(builder, AJ_U32, 1);
+        loop_plan->top = declare_cell(plan, builder, instruction->region, AJ_U32);
+        ir_set(builder, loop_plan->top, ir_constant(builder, AJ_U32, 0));
         loop_plan->kept_base = declare_kept(plan, builder, instruction->region, AJ_U32);
     }
 }
@@ -155,6 +170,9 @@ Value emit_replay(Plan *plan, Task *gradient, Builder *builder) {
         if (plan->supply[value] == SAVED)
             plan->kept[value] = declare_kept(plan, builder, instruction->region, instruction->type);
     }
+    if (plan->has_scratch)
+        PUSH(forward->kernel->arena, &gradient->streams,
+             (Stream){.location = gradient->location, .is_scratch = true});
 
     Replayer replayer = {{.rule = replay}, plan};
     rewriter_start_at(&replayer.rewriter, forward, *builder);

@@ -39,6 +39,8 @@ static Function *shape_with_depths(const Plan *plan, const Function *forward_sha
         }
         PUSH(forward->arena, &yields, depths[loop]);
     }
+    if (plan->has_scratch)
+        PUSH(forward->arena, &yields, depths[NO_VALUE]);
     ir_return(builder, yields);
     return shape;
 }
@@ -63,17 +65,15 @@ Task reverse_task(const Task *forward, ReverseOptions options) {
     Rewriter start = {0};
     rewriter_start(&start, body);
     Builder *builder = &start.builder;
-    Task gradient = {.location = forward->location,
-                     .shape = shape_with_depths(&plan, forward->shape),
-                     .body = builder->function};
-    if (!draft.function->body.body.count)
-        return gradient;
-
-    list_read_at_exit(&plan, &gradient);
-    emit_race_checks(body, plan.swept, builder);
-    ir_begin_if(builder, emit_replay(&plan, &gradient, builder));
-    emit_backward(&plan, builder, false);
-    ir_end(builder, NO_VALUES);
+    Task gradient = {.location = forward->location, .body = builder->function};
+    if (draft.function->body.body.count) {
+        list_read_at_exit(&plan, &gradient);
+        emit_race_checks(body, plan.swept, builder);
+        ir_begin_if(builder, emit_replay(&plan, &gradient, builder));
+        emit_backward(&plan, builder, false);
+        ir_end(builder, NO_VALUES);
+    }
+    gradient.shape = shape_with_depths(&plan, forward->shape);
     return gradient;
 }
 

@@ -71,9 +71,12 @@ typedef struct TapeSummary {
     uint32_t bytes; // of one record of each loop
 } TapeSummary;
 
-// Those that save records. The scratch memory of tiles is the last stream, if there is any.
+// Those that save records.
 static uint32_t count_loops(const Task *task) {
-    return task->streams.count - (task->streams.count && LAST(task->streams).is_scratch);
+    uint32_t count = 0;
+    while (count < task->streams.count && !task->streams.items[count].is_scratch)
+        count++;
+    return count;
 }
 
 static TapeSummary summarise_tape(const Report *report) {

@@ -85,7 +85,7 @@ typedef struct Stream {
     const Location *location;
     uint32_t words;  // 32-bit words in a record, once saves are lowered
     bool measured;   // its depth is found by running; otherwise Task.shape yields it
-    bool is_scratch; // it is no loop's, and has one record, for tiles that lanes share
+    bool is_scratch; // it is no loop's, and has one record; such streams come last
 } Stream;
 
 // Where a task's reports lie in ARRAY_STATUS, in 32-bit words. The host zeroes them first.

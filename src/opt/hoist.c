@@ -13,12 +13,13 @@ typedef struct Hoister {
     bool *hoisted;
 } Hoister;
 
+// An operand that is numbered after the loop is defined in it.
 static bool is_invariant(const Hoister *hoister, const Region *body, Value value) {
     const Function *from = hoister->rewriter.from;
     Values operands = ir_at(from, value)->operands;
     for (uint32_t i = 0; i < operands.count; i++)
-        if (!hoister->hoisted[operands.items[i]] &&
-            region_contains(body, ir_at(from, operands.items[i])->region))
+        if (operands.items[i] > body->owner && !hoister->hoisted[operands.items[i]] &&
+            !ir_is_leaf(from, operands.items[i]))
             return false;
     return !hoister->hoisted[value];
 }
