@@ -146,6 +146,21 @@ def test_an_augmented_assignment_reads_its_target_last():
     assert printed(body) == ["[15]"]
 
 
+def test_an_ellipsis_is_not_none():
+    texts = ["... is None", "... == None", "... is Ellipsis", "bool(...)", "[...]"]
+    texts += ["{None: 1, ...: 2}[None]", "(None, ...).index(...)"]
+    assert printed("\n".join(f"aj.static_print({text})" for text in texts)) == [
+        str(eval(text)) for text in texts
+    ]
+    with fails("Ellipsis"):
+        printed("print((1, 2)[...:1])")
+
+
+def test_an_ellipsis_stands_for_no_index_and_for_any_rank():
+    program = kernel("y[..., 1] = 3", "y: aj.types.NDArray[aj.i32, ...]")
+    assert program.run(y=zeros(2))["y"].tolist() == [0, 3]
+
+
 def test_hints_change_nothing():
     body = """
     aj.block_local(x)

@@ -156,6 +156,43 @@ def test_a_huge_unsigned_index_is_outside(device):
     assert result["stored"].tolist() == result["added"].tolist() == [0, 0, 5, 5]
 
 
+@pytest.mark.parametrize(
+    "device", ["interp", "cpu", "cuda", "hip", pytest.param("vulkan", marks=pytest.mark.slow)]
+)
+def test_operators_that_loop_give_each_element_its_own_result(device):
+    """The largest quotients take many rounds of long division, and their neighbours none."""
+    body = """
+    for i, j in aj.tiles((a.shape[0], b.shape[0]), (4, 8)):
+        s, t = aj.tile.load(a, i, 4)[:, None], aj.tile.load(b, j, 8)
+        aj.tile.store(y, (0, i, j), s % t)
+        aj.tile.store(y, (1, i, j), s // t)
+        aj.tile.store(y, (2, i, j), aj.raw_mod(s, t))
+        aj.tile.store(y, (3, i, j), t ** (aj.tile.arange(4)[:, None] * 3 - i))
+    """
+    row = "aj.types.NDArray[aj.f32, 1]"
+    a, b = np.array([7.5, -3e30, 1e9, 0.25, -6], "f4"), np.array([2, -0.3, 7e-4, 1, -4], "f4")
+    program = kernel(body, f"a: {row}, b: {row}, y: aj.types.NDArray[aj.f32, 3]", device=device)
+    y = program.run(a=a, b=b, y=zeros(4, 5, 5))["y"]
+    np.testing.assert_array_equal(y[0], a[:, None] % b)
+    np.testing.assert_allclose(y[1], a[:, None] // b, rtol=3e-7)
+    np.testing.assert_array_equal(y[2], np.fmod(a[:, None], b))
+    np.testing.assert_allclose(y[3], b ** np.array([0, 3, 6, 9, -4])[:, None], rtol=1e-6)
+
+
+def test_operators_that_loop_have_derivatives():
+    body = """
+    for i in aj.tiles(y.shape, 4):
+        s, t = aj.tile.load(a, i, 4), aj.tile.load(b, i, 4)
+        aj.tile.store(y, i, s % t + t ** aj.tile.arange(4) + 2 ** (aj.tile.arange(4) - 1))
+    """
+    row = "aj.types.NDArray[aj.f64, 1]"
+    a, b = np.array([7.5, 3e20, -1.0]), np.array([2, 0.3, 4])
+    found = kernel(body, f"a: {row}, b: {row}, y: {row}").grad("a,b", "y", a=a, b=b, y=zeros(3))
+    np.testing.assert_allclose(found["y"], a % b + b ** [0, 1, 2] + [0, 1, 2], rtol=1e-14)
+    np.testing.assert_array_equal(found["a.grad"], [1, 1, 1])
+    np.testing.assert_allclose(found["b.grad"], [0, 1, 8] - a // b, rtol=1e-14)
+
+
 def test_scalar_effects_happen_once_for_each_tile(device):
     body = """
     for i in aj.tiles(x.shape[0], 16):

@@ -96,6 +96,8 @@ BINARY: dict[str, Callable[..., Any]] = {
 
 
 def _builtin_name(subject: Any) -> str | None:
+    if subject is ...:
+        return "Ellipsis"
     own = subject.__name__ if isinstance(subject, (type, BuiltinFunctionType)) else None
     if own and getattr(builtins, own, None) is subject:
         return own

@@ -52,7 +52,7 @@ Object *array_indices(Stager *stager, Object *array) {
     return call_with(stager, find_builtin(stager, "aj.ndrange"), axes);
 }
 
-// Vectors, tuples and scalars mix in an index, and None stands for no index.
+// Vectors, tuples and scalars mix in an index, and None or '...' stands for no index.
 static void gather_indices(Stager *stager, Object *index, Values *indices) {
     index = concrete(stager, index);
     if (is_sequence(index) || index->kind == KIND_MATRIX) {
@@ -66,7 +66,7 @@ static void gather_indices(Stager *stager, Object *index, Values *indices) {
         reject_index(
             stager,
             "a tile cannot be an index; aj.tile.load and aj.tile.store take a box of an array");
-    } else if (index->kind != KIND_NONE) {
+    } else if (!is_singleton(index)) {
         if (!is_scalar(index) || type_in(scalar_type(stager, index), FLOATS))
             reject(stager, "an index must be an integer, not %s%s", describe_object(stager, index),
                    is_scalar(index) ? "; convert it with int(...), or divide with '//'" : "");
@@ -88,8 +88,19 @@ static Value clamped(Stager *stager, Value index, Value extent) {
                      emit_binary(stager, OP_MIN, emit_cast(stager, type, index), last), 0);
 }
 
-static Value shifted(Stager *stager, Value index, int64_t offset) {
-    bool is_wide = type_width(type_of_value(stager, index)) == 64 || !integer_fits(offset, AJ_I32);
+// An index outside the array must not wrap into it, nor into a tile's length of it.
+Value shifted_index(Stager *stager, const Object *array, uint32_t axis, Value index) {
+    const Array *entry = array_entry(stager, array);
+    int64_t offset = array->array.offsets ? array->array.offsets[axis] : 0;
+    if (!offset)
+        return index;
+    Type given = type_of_value(stager, index);
+    int64_t extent = entry->extents[axis] == AJ_ANY ? INT32_MAX : entry->extents[axis];
+    int64_t most = INT32_MAX - LONGEST_TILE_AXIS;
+    bool is_wide = type_width(given) == 64 || entry->large ||
+                   (offset < 0 ? -offset > most : offset + extent > most);
+    if (offset < 0 && given == (is_wide ? AJ_U64 : AJ_U32))
+        index = emit_with(stager, OP_MIN, index, is_wide ? FAR_INDEX : INT32_MAX);
     return emit_with(stager, OP_SUB, emit_cast(stager, is_wide ? AJ_I64 : AJ_I32, index), offset);
 }
 
@@ -108,9 +119,7 @@ static Object *array_element(Stager *stager, const Object *array, Values outer, 
     }
     Value memory = ir_array(&stager->builder, array->array.index), indices[AJ_MAX_RANK + 2];
     for (uint32_t axis = 0; axis < outer.count; axis++) {
-        Value index = outer.items[axis];
-        if (array->array.offsets && array->array.offsets[axis])
-            index = shifted(stager, index, array->array.offsets[axis]);
+        Value index = shifted_index(stager, array, axis, outer.items[axis]);
         indices[axis] =
             clamps ? clamped(stager, index, ir_extent(&stager->builder, array->array.index, axis))
                    : index;
@@ -208,7 +217,12 @@ Object *get_item(Stager *stager, Object *subject, Object *index) {
         return get_attribute(stager, subject, index->text);
     // Annotations.
     const char *path = subject->kind == KIND_BUILTIN ? subject->builtin->path : "";
-    Objects parts = index->kind == KIND_TUPLE ? index->items : OBJECTS(index);
+    Objects parts = compound_object(stager, KIND_TUPLE,
+                                    index->kind == KIND_TUPLE ? index->items : OBJECTS(index))
+                        ->items;
+    for (uint32_t i = 0; i < parts.count; i++)
+        if (parts.items[i]->kind == KIND_ELLIPSIS) // which leaves that part open
+            parts.items[i] = none_object(stager);
     if (!strcmp(path, "tuple"))
         return compound_object(stager, KIND_TUPLE, parts);
     if (!strcmp(path, "list") || !strcmp(path, "dict"))

@@ -157,21 +157,21 @@ static const Array *tiled_array(Stager *stager, const Call *call) {
     return array;
 }
 
-// Wide enough for the index, and for a box that begins in the array. A huge u64 must not turn
-// negative, so it stops at a power of two beyond any array, which keeps it as aligned as it was.
-static Value corner_index(Stager *stager, Object *index, bool is_large, int64_t offset) {
+// Wide enough for the index, and for a box that begins in the array. FAR_INDEX is a power of two,
+// which keeps an index as aligned as it was.
+static Value corner_index(Stager *stager, Object *index, bool is_large) {
     index = require_integer(stager, index, "the index of a tile");
     Type given = scalar_type(stager, index);
     bool is_narrow = index->kind == KIND_INTEGER ? integer_fits(index->integer, AJ_I32)
                                                  : given == AJ_I32 || type_width(given) < 32;
     if (index->kind == KIND_INTEGER && !integer_fits(index->integer, AJ_I64))
         reject(stager, "the index %s does not fit in i64", object_text(stager, index, false));
-    Type type = is_narrow && !is_large && integer_fits(offset, AJ_I32) ? AJ_I32 : AJ_I64;
+    Type type = is_narrow && !is_large ? AJ_I32 : AJ_I64;
     bool may_wrap = given == AJ_U64 && index->kind != KIND_INTEGER;
     Value value = value_as(stager, index, may_wrap ? AJ_U64 : type);
     if (may_wrap)
-        value = emit_cast(stager, type, emit_with(stager, OP_MIN, value, INT64_C(1) << 62));
-    return in_reach(stager, emit_with(stager, OP_SUB, value, offset));
+        value = emit_cast(stager, type, emit_with(stager, OP_MIN, value, FAR_INDEX));
+    return value;
 }
 
 // The box of an array, as one cell with spans for its last indices.
@@ -190,8 +190,8 @@ static Object *box_of(Stager *stager, const Call *call, TileForm form) {
                      array->name, array->rank, plural, corner.count);
     Value indices[AJ_MAX_RANK];
     for (uint32_t i = 0; i < corner.count; i++) {
-        indices[i] = corner_index(stager, corner.items[i], array->large,
-                                  object->array.offsets ? object->array.offsets[i] : 0);
+        Value first = corner_index(stager, corner.items[i], array->large);
+        indices[i] = in_reach(stager, shifted_index(stager, object, i, first));
         TileAxis axis = i + 1 == corner.count ? COLUMNS : ROWS;
         if (i + (uint32_t)form.rank >= corner.count)
             indices[i] =
@@ -290,6 +290,25 @@ static Object *builtin_reduce(Stager *stager, const Call *call) {
     return tile_object(stager, form, scalar_object(stager, value));
 }
 
+// ---- For the prelude's operators, whose scalars may stand for the elements of a tile
+
+static Object *intrinsic_anywhere(Stager *stager, const Call *call) {
+    Value value = truth_value(stager, call->arguments[0]);
+    for (int axis = COLUMNS; stager->spread.rank && axis >= ROWS; axis--) {
+        uint32_t extent = stager->spread.shape.extents[axis];
+        if (extent == 1 || is_constant_value(stager, value))
+            continue;
+        value = in_reach(stager, emit_cast(stager, AJ_I32, value));
+        value = ir_along(builder_here(stager), OP_GREATEST, value, (TileAxis)axis, extent);
+    }
+    return scalar_object(stager, emit_cast(stager, AJ_U1, value));
+}
+
+static Object *intrinsic_is_spread(Stager *stager, const Call *call) {
+    (void)call;
+    return boolean_object(stager, stager->spread.rank);
+}
+
 const Builtin tile_builtins[] = {
     {"aj.tiles", "shape tile", builtin_tiles, 0, PASS_VALUES},
     {"aj.pipeline", "start stop? step? stage?", builtin_pipeline, 0, PASS_VALUES},
@@ -304,5 +323,7 @@ const Builtin tile_builtins[] = {
     {"aj.tile.sum", "tile axis? keepdims?", builtin_reduce, OP_ADD, PASS_VALUES},
     {"aj.tile.max", "tile axis? keepdims?", builtin_reduce, OP_MAX, PASS_VALUES},
     {"aj.tile.min", "tile axis? keepdims?", builtin_reduce, OP_MIN, PASS_VALUES},
+    {"__anywhere", "truth", intrinsic_anywhere, 0, PASS_VALUES},
+    {"__is_spread", "", intrinsic_is_spread, 0, PASS_VALUES},
     {0},
 };

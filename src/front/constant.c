@@ -201,6 +201,7 @@ bool objects_equal(Stager *stager, Object *a, Object *b) {
         return a == b;
     switch (a->kind) {
     case KIND_NONE:
+    case KIND_ELLIPSIS:
         return true;
     case KIND_STRING:
         return !strcmp(a->text, b->text);

@@ -93,7 +93,7 @@ static void spell_key(Stager *stager, Text *spelling, Object *key) {
     } else if (type && type->kind == DATA_NUMERIC) {
         text_format(spelling, "%s %s", type_name(type->scalar),
                     describe_shape(stager, type->shape));
-    } else if (is_number(key) || is_text(key) || key->kind == KIND_NONE) {
+    } else if (is_number(key) || is_text(key) || is_singleton(key)) {
         text_add(spelling, object_text(stager, key, true));
     } else {
         text_format(spelling, "%p", key->handle ? key->handle : (void *)key);

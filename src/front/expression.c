@@ -181,11 +181,9 @@ static Object *evaluate_chain(Stager *stager, const Node *node) {
 static Object *evaluate_node(Stager *stager, const Node *node) {
     switch (node->kind) {
     case NODE_NONE:
-    case NODE_ELLIPSIS: {
-        Object *none = none_object(stager);
-        none->is_ellipsis = node->kind == NODE_ELLIPSIS;
-        return none;
-    }
+        return none_object(stager);
+    case NODE_ELLIPSIS:
+        return new_object(stager, KIND_ELLIPSIS);
     case NODE_BOOLEAN:
         return boolean_object(stager, node->integer);
     case NODE_INTEGER:

@@ -138,7 +138,7 @@ static void write_object(Stager *stager, Writer *writer, Object *object, const c
     else if (object->kind == KIND_ARRAY && writer->message)
         reject(stager, "cannot print a whole array; print its elements in a loop");
     else
-        text_format(&writer->text, object->kind == KIND_NONE ? "%s" : "<%s>",
+        text_format(&writer->text, is_singleton(object) ? "%s" : "<%s>",
                     describe_object(stager, object));
     ascend(stager);
 }

@@ -122,8 +122,13 @@ Object *capture_array(Stager *stager, const aj_value *value) {
     Object *field = bind_parameter(stager, &(DataType){.kind = DATA_TEMPLATE}, &next);
     field->array.identity = 2 * (uint32_t)known->number + 1;
     int64_t *offsets = value->count ? NEW_ARRAY(stager->arena, int64_t, value->count) : NULL;
-    for (size_t axis = 0; axis < value->count; axis++)
-        offsets[axis] = value->items[axis].integer;
+    for (size_t axis = 0; axis < value->count; axis++) {
+        Integer offset = value_integer(&value->items[axis]);
+        if (offset < -FAR_INDEX / 2 || offset > FAR_INDEX / 2)
+            reject_index(stager, "the offset of a field must be from -2^61 to 2^61, not %s",
+                         object_text(stager, integer_object(stager, offset), false));
+        offsets[axis] = (int64_t)offset;
+    }
     field->array.offsets = offsets;
     return field;
 }

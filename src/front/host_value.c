@@ -76,6 +76,8 @@ static aj_value export_object(Stager *stager, Object *object) {
     switch (object->kind) {
     case KIND_NONE:
         return (aj_value){.kind = AJ_VALUE_NONE};
+    case KIND_ELLIPSIS:
+        return (aj_value){.kind = AJ_VALUE_BUILTIN, .text = "Ellipsis"};
     case KIND_BOOLEAN:
         return (aj_value){.kind = AJ_VALUE_BOOLEAN, .integer = object->integer != 0};
     case KIND_INTEGER:

@@ -142,7 +142,7 @@ const char *describe_object(Stager *stager, const Object *object) {
         [KIND_NONE] = "None",       [KIND_BOOLEAN] = "a bool",  [KIND_INTEGER] = "an integer",
         [KIND_FLOAT] = "a float",   [KIND_STRING] = "a string", [KIND_FORMAT] = "a string",
         [KIND_DICT] = "a dict",     [KIND_SLICE] = "a slice",   [KIND_RANGE] = "a range",
-        [KIND_METHOD] = "a method", [KIND_ARRAY] = "an array",
+        [KIND_METHOD] = "a method", [KIND_ARRAY] = "an array",  [KIND_ELLIPSIS] = "Ellipsis",
     };
     switch (object->kind) {
     case KIND_TUPLE:

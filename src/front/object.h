@@ -88,6 +88,7 @@ enum { BOUND_START, BOUND_STOP, BOUND_STEP, BOUND_COUNT };
 
 typedef enum Kind {
     KIND_NONE,
+    KIND_ELLIPSIS,
     KIND_BOOLEAN, // these three are numbers: they have no type until they meet a typed value
     KIND_INTEGER,
     KIND_FLOAT,
@@ -122,7 +123,6 @@ struct Object {
     Objects items;
     void *handle; // the host's object that this stands for, or NULL
     union {
-        bool is_ellipsis; // '...' is a None that only a tile's index tells apart
         Integer integer;
         double real;
         const char *text;
@@ -169,6 +169,10 @@ struct Object {
         } array;
     };
 };
+
+static inline bool is_singleton(const Object *object) {
+    return object->kind == KIND_NONE || object->kind == KIND_ELLIPSIS;
+}
 
 static inline bool is_number(const Object *object) {
     return object->kind >= KIND_BOOLEAN && object->kind <= KIND_FLOAT;

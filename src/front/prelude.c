@@ -67,6 +67,7 @@ Prelude *prelude_create(Arena *arena, Defaults defaults) {
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const Builtin *builtin = tables[i]; builtin->path; builtin++)
             add_builtin(prelude, builtin->path, KIND_BUILTIN)->builtin = builtin;
+    add_builtin(prelude, "Ellipsis", KIND_ELLIPSIS);
     for (Type scalar = AJ_U1; scalar <= AJ_F64; scalar++) {
         DataType *type = NEW(arena, DataType);
         *type = (DataType){.kind = DATA_NUMERIC, .scalar = scalar, .shape = SCALAR_SHAPE};

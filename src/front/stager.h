@@ -104,6 +104,7 @@ struct Stager {
     const Location *last; // the location made last, which is usually the next one needed
     bool is_static;       // within `static(...)`
     bool may_wrap;        // the arithmetic is the compiler's own, so its overflow is not reported
+    TileForm spread;      // of the tile whose elements an operator is being applied to
     uint32_t calls, recursion, steps;
 
     uint32_t clock, depth, epoch;
@@ -267,6 +268,12 @@ uint32_t array_rank(const Stager *stager, const Object *array);
 Object *array_shape(Stager *stager, Object *array);
 Object *array_indices(Stager *stager, Object *array);    // as a range
 int find_member(const DataType *type, const char *name); // or -1
+
+// Beyond any array, whatever its offset. A huge u64 stops here, so that it does not turn negative.
+#define FAR_INDEX (INT64_C(1) << 62)
+
+// An index along an axis, less the array's offset.
+Value shifted_index(Stager *stager, const Object *array, uint32_t axis, Value index);
 
 // ---- matrix.c
 

@@ -79,21 +79,6 @@ static TileForm broadcast(Stager *stager, Objects operands, const char *verb) {
     return common;
 }
 
-// The prelude spells these with branches and loops on their operands.
-static void check_branchless(Stager *stager, Operator operation, Object *left, Object *right) {
-    bool divides = operation == OPERATOR_FLOOR_DIVIDE || operation == OPERATOR_MODULO ||
-                   operation == OPERATOR_RAW_MODULO;
-    if (divides && type_in(common_type(stager, OBJECTS(left, right)), FLOATS))
-        reject_as(stager, AJ_CAUSE_UNSUPPORTED,
-                  "'%s' on floats is exact by a loop that tiles cannot run; use %s, which rounds",
-                  operator_table[operation].spelling,
-                  operation == OPERATOR_FLOOR_DIVIDE ? "aj.floor(x / y)" : "aj.math.mod(x, y)");
-    if (operation == OPERATOR_POWER && is_tile(right) &&
-        !type_in(scalar_type(stager, right), FLOATS))
-        reject_as(stager, AJ_CAUSE_UNSUPPORTED,
-                  "a tile of integers cannot be an exponent; convert it with aj.cast to a float");
-}
-
 Object *tile_select(Stager *stager, Object *condition, Object *then, Object *otherwise) {
     TileForm form = broadcast(stager, OBJECTS(condition, then, otherwise), "select with");
     return tile_object(stager, form,
@@ -153,10 +138,12 @@ Object *tile_binary(Stager *stager, Operator operation, Object *left, Object *ri
     const char *verb =
         arena_format(stager->arena, "apply '%s' to", operator_table[operation].spelling);
     TileForm form = broadcast(stager, OBJECTS(left, right), verb);
-    check_branchless(stager, operation, left, right);
-    return tile_object(
-        stager, form,
-        apply_binary(stager, operation, tile_element(stager, left), tile_element(stager, right)));
+    // Only its exponent decides how long a power loops.
+    stager->spread = operation == OPERATOR_POWER ? broadcast(stager, OBJECTS(right), verb) : form;
+    Object *element =
+        apply_binary(stager, operation, tile_element(stager, left), tile_element(stager, right));
+    stager->spread = (TileForm){0};
+    return tile_object(stager, form, element);
 }
 
 // ---- Axes
@@ -184,18 +171,18 @@ Object *index_tile(Stager *stager, Object *tile, Object *index) {
     bool adds_last = false;
     for (uint32_t i = 0; i < parts.count; i++) {
         const Object *part = parts.items[i];
-        if (part->kind != KIND_NONE && !is_whole_slice(part))
+        if (is_whole_slice(part)) {
+            kept++;
+            adds_last = false;
+        } else if (part->kind == KIND_ELLIPSIS) {
+            ellipses++;
+        } else if (part->kind == KIND_NONE) {
+            added++;
+            adds_last = i > 0;
+        } else {
             reject_index(stager,
                          "a tile takes only ':', '...' and None as indices, as in t[:, None]; to "
                          "pick elements, use aj.select with a mask from aj.tile.arange");
-        if (part->kind != KIND_NONE) {
-            kept++;
-            adds_last = false;
-        } else if (part->is_ellipsis) {
-            ellipses++;
-        } else {
-            added++;
-            adds_last = i > 0;
         }
     }
     TileForm form = tile->tile.form;

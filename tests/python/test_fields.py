@@ -61,6 +61,48 @@ def test_an_index_may_mix_numbers_lists_and_vectors():
     assert x.to_numpy()[1, 2, 3] == 5
 
 
+@pytest.mark.parametrize("dtype", [aj.i8, aj.i32, aj.u32, aj.i64, aj.u64], ids=str)
+@pytest.mark.parametrize("offset", [-2, 3, 2**31 - 2, 2 - 2**31, 2**32 - 2, -(2**61)])
+def test_no_index_wraps_into_a_field_with_an_offset(dtype, offset, monkeypatch):
+    monkeypatch.setenv("ADJOIN_DEVICE", "interp")
+    aj.init(check_out_of_bound=True)
+    x, box = aj.field(int, 4, offset=offset), aj.field(int, 4)
+    x.from_numpy(np.arange(1, 5, dtype="i4"))
+
+    @aj.kernel
+    def element(at: dtype) -> int:
+        return x[at]
+
+    @aj.kernel
+    def boxed(at: dtype):
+        for _ in aj.tiles(1, 1):
+            aj.tile.store(box, 0, aj.tile.load(x, at, 4))
+
+    limits = np.iinfo(dtype.numpy)
+    for near in range(offset - 2, offset + 5):
+        at = (near - limits.min) % 2**limits.bits + limits.min
+        expected = [k - offset + 1 if 0 <= k - offset < 4 else 0 for k in range(at, at + 4)]
+        boxed(at)
+        assert box.to_numpy().tolist() == expected
+        if expected[0]:
+            assert element(at) == expected[0]
+        else:
+            with pytest.raises(aj.AdjoinAssertionError, match="out of bounds"):
+                element(at)
+
+
+@pytest.mark.parametrize("offset", [2**61 + 1, -(2**64)])
+def test_a_kernel_refuses_an_offset_that_leaves_no_room(offset):
+    x = aj.field(int, 4, offset=offset)
+
+    @aj.kernel
+    def first() -> int:
+        return x[0]
+
+    with pytest.raises(aj.AdjoinIndexError, match=rf"from -2\^61 to 2\^61, not {offset}"):
+        first()
+
+
 def test_an_element_stays_at_the_index_that_it_was_taken_from():
     x, balls, index = aj.Vector.field(2, float, 2), Ball.field(shape=2), [0]
     element, ball = x[index], balls[index]

@@ -304,6 +304,19 @@ def test_a_plain_function_has_pythons_meaning_until_it_needs_variables():
     assert f(1.5, [2, 3]).to_list() == [*everything(1.5, [2, 3]), 2]
 
 
+def test_an_ellipsis_passes_to_and_from_python():
+    table, column = np.arange(8).reshape(2, 2, 2), (..., None)
+
+    @aj.kernel
+    def f() -> tuple[int, int, bool]:
+        width = 0
+        for _ in aj.tiles(1, 1):
+            width += aj.tile.zeros(4)[column].shape[1]
+        return table[..., 1][1, 0], width, column[0] is ...
+
+    assert f() == (table[1, 0, 1], 1, True)
+
+
 def test_special_methods_are_inlined():
     x = aj.field(float, 4)
 

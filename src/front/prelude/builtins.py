@@ -1,6 +1,7 @@
 """Functions that are `aj.NAME`, and the scalar operators that take more than one op.
 
-The front end calls the private functions that no other function here calls, by name.
+The front end calls the private functions that no other function here calls, by name. An operator's
+scalars may stand for the elements of a tile, so it branches only on what holds `__anywhere` in it.
 """
 
 import adjoin as aj
@@ -109,10 +110,10 @@ def _long_remainder(a, b, radix: aj.template()):
     """The same for any quotient, by long division."""
     rest = aj.detach(a)
     step = aj.detach(b)
-    while step * radix <= rest:
-        step = step * radix
-    while step >= b:
-        rest = _short_remainder(rest, step)
+    while __anywhere(step * radix <= rest):
+        step = aj.select(step * radix <= rest, step * radix, step)
+    while __anywhere(step >= b):
+        rest = aj.select(step >= b, _short_remainder(rest, step), rest)
         step = step * (1 / radix)
     # The derivative is added as a zero, so that reverse mode has no loop to record.
     quotient = min(aj.detach((a - rest) / b), 2.0 ** _BIAS[a.dtype])
@@ -131,8 +132,10 @@ def _float_raw_mod(a, b):
     finite = divisor != _INFINITY
     divisor = aj.select(finite, divisor, T(1.0))
     rest = _short_remainder(size, divisor)
-    if (size >= divisor * radix) & (size < _INFINITY) & (divisor * radix > 0.0):
-        rest = _long_remainder(size, divisor, radix)
+    is_long = (size >= divisor * radix) & (size < _INFINITY) & (divisor * radix > 0.0)
+    if __anywhere(is_long):
+        dividend, step = aj.select(is_long, size, T(1.0)), aj.select(is_long, divisor, T(1.0))
+        rest = aj.select(is_long, _long_remainder(dividend, step, radix), rest)
     rest = aj.select(finite | (size == _INFINITY), rest, size)
     return a.dtype(aj.select(negative, -rest, rest))
 
@@ -169,12 +172,12 @@ def _integer_power(base, exponent):
     """By repeated squaring."""
     is_float = aj.static(__is_float(base.dtype))
     count = exponent + 0  # at least 32 bits
-    if aj.static(not is_float):
+    if aj.static(not is_float and not __is_spread()):  # past an edge, a tile holds anything
         assert count >= 0, "an integer cannot be raised to a negative power"
     square = _widen(base) if aj.static(is_float) else base
     product = square.dtype(1)
     remaining = abs(count)
-    while remaining != 0:
+    while __anywhere(remaining != 0):
         product = aj.select((remaining & 1) != 0, product * square, product)
         remaining = aj.bit_shr(remaining, 1)
         square = square * square
