@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _core, _runtime
@@ -70,7 +69,6 @@ class Allocation:
         self.arrays: dict[Part, _core.Array] = {}
         self.exposed: dict[Part, Memory] = {}  # where each lies that another library has seen
         self.obstacle: str | None = None  # why it cannot be used, though it is placed
-        self.on_write: Callable[[], None] | None = None  # before the host writes its values
 
     def __str__(self) -> str:
         return f"the field '{self.name}'" if self.name else "this field"

@@ -142,8 +142,9 @@ class Cells(Container):
         return "aj.__field", (array, self._element_rank, origin if any(origin) else None), {}
 
     def _announce_write(self) -> None:
-        if self._allocation.on_write and not self._part.path:
-            self._allocation.on_write()
+        watchers = self._allocation.session and self._allocation.session.on_write
+        if watchers and self._allocation in watchers and not self._part.path:
+            watchers[self._allocation]()
 
     def _change(self, method: Callable[..., None], *arguments: Any) -> None:
         """Every write by the host passes through here, unless it is a launch."""

@@ -263,6 +263,8 @@ class Host:
         """The kernel may never use it, so a field that is not placed yet is no error."""
         try:
             return self.describe(item, depth)
+        except MemoryError:
+            raise
         except Exception as error:
             return Value(OPAQUE, item, _text(f"{_phrase(item)} that cannot be used ({error})"))
 
@@ -450,6 +452,8 @@ class Host:
         try:
             answer = self._answers[question]
             found = answer(self, name, *map(_live, operands)) if answer else self._run(operands)
+        except MemoryError:
+            raise
         except Exception as error:
             self.failure = error
             is_ours = type(error).__module__.startswith("adjoin.")

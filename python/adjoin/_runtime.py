@@ -44,6 +44,8 @@ class Session:
         self.graphed: dict[int, Any] | None = None  # likewise, while a graph records
         self.spoiled: str | None = None  # why the tape cannot give a gradient
         self.carries_tangents = False
+        # For each allocation that is a parameter of forward mode, what to call before a write.
+        self.on_write: dict[Any, Callable[[], None]] | None = None
         self.pairs_duals = False  # whatever gains a gradient gains a dual too
         self.observer: Observer | None = None  # told of each launch and write before it is made
         self.checks = 0  # of gradients, so far
@@ -62,7 +64,8 @@ class Session:
             watch.check()
 
     def end_tape(self) -> None:
-        watches, self.watches, self.taping = self.watches, {}, False
+        self.taping = False  # first, since what follows needs memory
+        watches, self.watches = self.watches, {}
         for watch in watches.values():
             watch.finish()
 

@@ -109,7 +109,8 @@ real_types = [f16, bf16, f32, f64]
 all_types = integer_types + real_types
 
 BY_CODE = {scalar.code: scalar for scalar in all_types}
-_BY_NUMPY = {scalar.numpy: scalar for scalar in all_types if scalar is not bf16}
+# NumPy crashes if memory runs out as it hashes a dtype, so the keys are text.
+_BY_NUMPY = {scalar.numpy.str: scalar for scalar in all_types if scalar is not bf16}
 
 
 class _Defaults:
@@ -129,7 +130,7 @@ def _resolve(dtype: Any) -> Any:
     if dtype is bool:
         return u1
     if isinstance(dtype, np.dtype) or (isinstance(dtype, type) and issubclass(dtype, np.generic)):
-        return _BY_NUMPY.get(np.dtype(dtype), dtype)
+        return _BY_NUMPY.get(np.dtype(dtype).str, dtype)
     return dtype
 
 

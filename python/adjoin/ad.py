@@ -5,8 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -128,58 +127,63 @@ class Tape:
 
             self._check = GradCheck(session, self.loss, self._inputs)
         _core.tape_begin(session.context, self._budget)
-        self._entered, self._session, Tape._open = True, session, self
-        session.taping, session.spoiled = True, None
-        session.observe(self._check.record if self._check else None)
+        try:
+            self._entered, self._session, Tape._open = True, session, self
+            session.taping, session.spoiled = True, None
+            session.observe(self._check.record if self._check else None)
+        except BaseException:
+            self._end(session, False)
+            raise
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+    # With fixed parameters, a call of this needs no memory.
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: object) -> None:
         if kind is None and self._session:
             self.grad()
         elif self._session:
-            self._end(self._session, _core.tape_discard)
+            self._end(self._session, False)
 
     def grad(self) -> None:
         """Ends the recording and runs the backward pass, as leaving the `with` block does."""
         if not self._session:
             raise AssertionError("a tape gives its gradient once, after it has been entered")
-        self._end(self._session, self._run_backward)
+        self._end(self._session, True)
         if self._check:
             check, self._check = self._check, None
             check.run()
 
-    def _run_backward(self, context: _core.Context) -> None:
-        try:
-            _runtime.session().check_tape()
-            if is_tensor(self.loss):
-                from ._tensors import grad_of, seed_loss
+    def _run_backward(self, session: Session) -> None:
+        session.check_tape()
+        if is_tensor(self.loss):
+            from ._tensors import grad_of, seed_loss
 
-                seeds = self._seeds_here(self.loss)
-                seed_loss(self.loss)
-                if not seeds:
-                    grad_of(self.loss).zero_()
-            elif self.loss is not None:
-                self.loss.grad.fill(int(self._seeds_here(self.loss)))
-        except BaseException:
-            _core.tape_discard(context)
-            raise
+            seeds = self._seeds_here(self.loss)
+            seed_loss(self.loss)
+            if not seeds:
+                grad_of(self.loss).zero_()
+        elif self.loss is not None:
+            self.loss.grad.fill(int(self._seeds_here(self.loss)))
         self._depth += 1
-        _core.tape_backward(context)
+        _core.tape_backward(session.context)
 
-    def _end(self, session: Session, finish: Callable[[_core.Context], None]) -> None:
+    def _end(self, session: Session, runs_backward: bool) -> None:
         self._session = None
         if session is not _runtime.state.session:
             if Tape._open is self:
                 Tape._open = None
-            if finish is _core.tape_discard:
+            if not runs_backward:
                 return
             raise AdjoinGradientError("the tape has no gradient: init() or reset() was called")
-        session.observe(None)
         try:
-            finish(session.context)
+            session.observe(None)
+            if runs_backward:
+                self._run_backward(session)
         finally:
-            Tape._open = None
-            session.end_tape()
+            try:
+                _core.tape_discard(session.context)  # unless the backward pass has consumed it
+            finally:
+                Tape._open = None
+                session.end_tape()
         self.statistics = TapeStatistics(*_core.tape_statistics(session.context))
 
 
@@ -201,6 +205,7 @@ def _run_entry(
         return call()
     except BaseException as error:
         if backward:
+            session.spoiled = "memory ran out in a grad_replaced function"  # if it does so here
             name = getattr(call.func, "__name__", call.func)
             session.spoiled = f"{name}() raised {error!r}, so its own gradient does not apply"
         raise
@@ -265,10 +270,11 @@ def no_grad(func: _Function) -> _Function:
             return _run_entry(session, call, None)
         if not session or not session.carries_tangents:
             return call()
-        with ExitStack() as stack:  # only a tape knows of entries
-            tape = Tape(clear_gradients=False).__enter__()
-            stack.callback(tape._end, session, _core.tape_discard)
+        tape = Tape(clear_gradients=False).__enter__()  # only a tape knows of entries
+        try:
             return _run_entry(session, call, None)
+        finally:
+            tape._end(session, False)
 
     vars(decorated)["grad"] = lambda *arguments, **named: None
     return decorated  # type: ignore[return-value]
@@ -302,23 +308,30 @@ def _directions(param: Any, seed: Any) -> list[tuple[Cells, Any]]:
     return [(param, values.reshape(shape))]
 
 
-@contextmanager
-def _forward_mode(
-    session: Session, directions: Sequence[tuple[Any, Any]], on_write: Callable[[], None]
-) -> Iterator[None]:
-    _core.set_forward_mode(session.context, True)
-    session.carries_tangents = True
-    try:
-        for param, values in directions:
-            param.dual.from_numpy(values)
-            param._allocation.on_write = on_write
-        yield
-    finally:
-        session.carries_tangents = False
-        for param, _ in directions:
-            param._allocation.on_write = None
-        if session is _runtime.state.session:
-            _core.set_forward_mode(session.context, False)
+class _Tangents:
+    """Within it, kernels carry tangents, and a write to a parameter calls `on_write`."""
+
+    def __init__(
+        self, session: Session, directions: Sequence[tuple[Any, Any]], on_write: Callable[[], None]
+    ) -> None:
+        self.session, self.directions, self.on_write = session, directions, on_write
+
+    def __enter__(self) -> None:
+        _core.set_forward_mode(self.session.context, True)
+        try:
+            self.session.carries_tangents = True
+            for param, values in self.directions:
+                param.dual.from_numpy(values)
+            self.session.on_write = {each._allocation: self.on_write for each, _ in self.directions}
+        except BaseException:
+            self.__exit__(None, None, None)
+            raise
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self.session.carries_tangents = False  # apart, since to unpack a tuple needs memory
+        self.session.on_write = None
+        if self.session is _runtime.state.session:
+            _core.set_forward_mode(self.session.context, False)
 
 
 def _idle_session(name: str) -> Session:
@@ -342,7 +355,7 @@ class FwdMode:
         self.loss, self.param, self.seed = loss, param, seed
         self.clear_gradients = clear_gradients
         self._entered = False
-        self._stack = ExitStack()
+        self._tangents: _Tangents | None = None
 
     def __enter__(self) -> Self:
         if self._entered:
@@ -359,11 +372,14 @@ class FwdMode:
         for allocation in live_allocations() if self.clear_gradients else ():
             allocation.clear("dual")
         text = "writing to the parameter inside FwdMode makes it a constant; set it before"
-        self._stack.enter_context(_forward_mode(session, directions, functools.partial(warn, text)))
+        self._tangents = _Tangents(session, directions, functools.partial(warn, text))
+        self._tangents.__enter__()
         return self
 
-    def __exit__(self, *details: object) -> None:
-        self._stack.close()
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        tangents, self._tangents = self._tangents, None
+        if tangents:
+            tangents.__exit__(kind, error, trace)
         self.clear_seed()
 
     def clear_seed(self) -> None:
@@ -401,7 +417,7 @@ def hvp(
             allocation.require()
             for path in (("grad",), ("dual",), ("grad", "dual")):
                 allocation.clear(*path)
-        with _forward_mode(session, directions, _refuse_write), tape:
+        with _Tangents(session, directions, _refuse_write), tape:
             function()
     finally:
         session.pairs_duals = False
