@@ -46,6 +46,16 @@ static const char *shown(const Author *author, const char *name) {
     return strchr(quoted, '\\') ? quoted : name;
 }
 
+// Of a parameter that has this name in the kernel, and that one in C.
+static Text begin_remark(const Author *author, const char *name, const char *in_c,
+                         const char *type) {
+    Text remark = {.arena = author->arena};
+    if (strcmp(name, in_c) != 0)
+        text_format(&remark, "%s: ", shown(author, name));
+    text_add(&remark, type);
+    return remark;
+}
+
 static const char *name_in_c(Author *author, const char *name) {
     bool is_result =
         !strncmp(name, "return", strlen("return")) && strchr(".", name[strlen("return")]);
@@ -68,8 +78,7 @@ static void add_numbers(Author *author, const char *name, const aj_parameter *pa
                         uint32_t first) {
     Arena *arena = author->arena;
     const char *type = c_types[parameter->type];
-    Text remark = {.arena = arena};
-    text_format(&remark, "%s: %s", shown(author, parameter->name), type_name(parameter->type));
+    Text remark = begin_remark(author, parameter->name, name, type_name(parameter->type));
     int64_t count = 1;
     for (int axis = 0; axis < parameter->element_rank; axis++) {
         count *= parameter->element_shape[axis];
@@ -114,9 +123,9 @@ static void add_array(Author *author, const char *name, const aj_parameter *para
             add_pointer(author, name_in_c(author, arrays[derivatives[i]].name), derivatives[i],
                         false);
 
-    Text remark = {.arena = arena};
-    text_format(&remark, "%s: %s", shown(author, array->name),
-                array->format ? format_table[array->format].name : type_name(array->type));
+    Text remark =
+        begin_remark(author, array->name, name,
+                     array->format ? format_table[array->format].name : type_name(array->type));
     for (uint32_t axis = 0; axis < array->rank - format_is_packed(array->format); axis++) {
         if (array->extents[axis] != AJ_ANY) {
             text_format(&remark, "[%" PRId64 "]", array->extents[axis]);

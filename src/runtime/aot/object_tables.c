@@ -1,6 +1,7 @@
 // The tables of driver/tables.h, as C. Members go by position, since C++ must read them too.
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "runtime/aot/c_text.h"
 #include "runtime/aot/driver/tables.h"
@@ -215,20 +216,23 @@ void write_object_tables(Text *text, const Object *object, const char *prefix) {
             add_array(&tabler, &kernel->arrays.items[i], &object->seats[i]);
     for (uint32_t i = 0; i < object->functions.count; i++)
         add_code(&tabler, &object->functions.items[i]);
-    for (uint32_t i = 0; i < object->script->tasks.count; i++)
+    bool reports = false;
+    for (uint32_t i = 0; i < object->script->tasks.count; i++) {
         add_task(&tabler, i);
+        reports = reports || object->script->tasks.items[i].status.size;
+    }
     const char *forward = add_steps(&tabler, object->script->forward);
     const char *gradient = add_steps(&tabler, object->script->gradient);
-    for (uint32_t i = 0; i < kernel->messages.count; i++)
+    for (uint32_t i = 0; reports && i < kernel->messages.count; i++)
         add_message(&tabler, &kernel->messages.items[i]);
 
     Text list = {.arena = object->arena};
     for (TableKind table = 0; table < TABLE_COUNT; table++) {
         if (!tabler.counts[table]) {
-            text_add(&list, "NULL, ");
+            text_add(&list, ", NULL");
             continue;
         }
-        text_format(&list, "%ss, ", names[table]);
+        text_format(&list, ", %ss", names[table]);
         text_format(text, "    static const %s%s %ss[] = {%s\n    };\n", prefix, names[table],
                     names[table], tabler.rows[table].data);
     }
@@ -237,5 +241,5 @@ void write_object_tables(Text *text, const Object *object, const char *prefix) {
                 "        %s, \"%s\", %s, %u, %u, %u, {%s, %s},\n        %s};\n",
                 prefix, place_of(&tabler, object->variant->owner->signature->location),
                 object->set->title, object->symbol, tabler.counts[ARRAYS], object->buffer_count,
-                tabler.counts[MESSAGES], forward, gradient, list.data);
+                tabler.counts[MESSAGES], forward, gradient, list.data + strlen(", "));
 }

@@ -5,6 +5,8 @@
 
 #pragma once
 
+#include <sys/sysinfo.h>
+
 #include "reports.h"
 #include "workers.h"
 
@@ -69,6 +71,15 @@ static inline uint64_t ajd_hash(uint64_t first, uint64_t second) {
     return hash ^ hash >> 32;
 }
 
+// malloc may promise more than the machine can spare.
+static inline uint64_t ajd_workers_that_fit(uint64_t workers, uint64_t size) {
+    struct sysinfo system;
+    if (size <= (64 << 20) / workers || sysinfo(&system) != 0)
+        return workers;
+    uint64_t quarter = (uint64_t)system.totalram * system.mem_unit / 4;
+    return size > 3 * quarter ? 0 : size > quarter ? 1 : ajd_min(workers, quarter / size);
+}
+
 // As many workers run as there is memory for their records.
 static inline bool ajd_reserve_records(ajd_run *run, const ajd_task *task, ajd_job *job) {
     const ajd_stream *largest = NULL;
@@ -84,9 +95,9 @@ static inline bool ajd_reserve_records(ajd_run *run, const ajd_task *task, ajd_j
             deepest = depth;
         }
     }
+    job->workers = most >> 40 ? 0 : (uint32_t)ajd_workers_that_fit(job->workers, size);
     for (; largest && job->workers; job->workers /= 2)
-        if (most < UINT64_C(1) << 40 && size <= INT64_MAX / job->workers &&
-            ajd_try_reserve(&run->buffers[AJD_SAVED], size * job->workers))
+        if (ajd_try_reserve(&run->buffers[AJD_SAVED], size * job->workers))
             return true;
     return !largest ||
            ajd_fail(run, AJ_CALL_MEMORY, largest->place,
