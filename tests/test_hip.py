@@ -14,6 +14,7 @@ import amdgpu_tools
 import hip_tools
 import tile_cases
 from amdgpu_tools import CHIPS, compile_object, disassemble, functions_in
+from build_tools import SQUARE, build
 from harness import COMMAND, ROOT, Kernel, command, execute, fails, zeros
 from test_formats import annotation, copies, plain
 from texel_formats import FORMATS
@@ -214,6 +215,15 @@ def test_a_kernel_keeps_subnormals_and_finds_the_runtimes_arguments(chip, tmp_pa
 
 
 # ---- The device
+
+
+def test_a_minimum_is_not_the_instruction_that_orders_the_zeros(tmp_path):
+    source = SQUARE.replace("x[i] * x[i]", "min(x[i], 0) + max(0, y[i])")
+    module = build(tmp_path, source, "amdgpu:gfx950", "--unchecked").path.read_bytes()
+    (code,) = functions_in(module).values()
+    listing = " ".join(disassemble(code, "gfx950"))
+    assert "v_cndmask" in listing
+    assert not re.search(r"v_(min|max)\w*_f32", listing)
 
 
 def test_gpus_are_listed_with_their_chips():

@@ -272,6 +272,31 @@ def test_elementary_functions(make, type, tolerance):
     assert_allclose(make(source).run(x=x, y=np.zeros((13, len(x))))["y"], wanted, tolerance)
 
 
+@pytest.mark.parametrize("type", ["f32", "f64"])
+@pytest.mark.parametrize("target", ["object:aarch64"])
+def test_a_choice_between_two_floats_keeps_the_sign_of_zero_and_ignores_any_nan(make, type):
+    pairs = ["V, 0", "0, V", "V, -0.0", "V, 2", f"V, aj.{type}(i // 9)"]
+    choices = [f"{name}({pair})" for name in ("min", "max") for pair in pairs]
+    choices += ["aj.select(V < 0, V, 0)", "aj.select(V > 0, 0, V)", "aj.select(V >= 1, 1, V)"]
+    lines = "; ".join(f"y[K, {k}, i] = {choice}" for k, choice in enumerate(choices))
+    lines = lines.replace("V", "x[i]")
+    source = f"""
+        @aj.kernel
+        def choose(x: aj.types.NDArray[aj.{type}, 1], y: aj.types.NDArray[aj.{type}, 3]):
+            for i in x:
+                {lines.replace("K", "0")}
+            aj.loop_config(serialize=True)
+            for i in range(x.shape[0]):
+                {lines.replace("K", "1")}
+    """
+    x = np.array([0, -0.0, 1, -1, np.nan, np.inf], dtype_of(type))
+    bits = f"u{x.itemsize}"
+    x.view(bits)[-1] += 1  # a signalling NaN
+    given = {"x": x, "y": np.zeros((2, len(choices), len(x)), x.dtype)}
+    found = make(source, "--unchecked").run(**given), interpreted(source).run(**given)
+    assert_array_equal(*(np.where(np.isnan(r["y"]), 7, r["y"]).view(bits) for r in found))
+
+
 def test_halves_and_formats_and_their_gradients(make):
     source = """
         @aj.kernel

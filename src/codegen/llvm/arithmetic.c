@@ -122,7 +122,12 @@ Term apply_number(Writer *writer, Op op, Term a, uint64_t integer) {
                  constant_like(writer, a, bits_of_integer(a.type, (int64_t)integer)));
 }
 
+// Where a target has a float minimum, LLVM takes a choice between two floats that were compared for
+// one, though it orders the zeros and passes on a signalling NaN. A choice of their bits is safe.
 Term choose(Writer *writer, Term condition, Term a, Term b) {
+    if (writer->module->has_float_minimum && type_in(a.type, FLOATS))
+        return reinterpret(writer, a.type,
+                           choose(writer, condition, as_bits(writer, a), as_bits(writer, b)));
     return assign(writer, a.type, a.lanes, "select $v, $v, $v", condition, a, b);
 }
 

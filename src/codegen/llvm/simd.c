@@ -222,6 +222,7 @@ Text write_simd_module(Arena *arena, const InstructionSet *set, SimdTask *tasks,
     LlvmText module = {.text = {.arena = arena},
                        .has_fma = set->has_fma,
                        .has_rounding = set->has_rounding,
+                       .has_float_minimum = !set->is_x86,
                        .has_mask_registers = set->has_mask_registers};
     // Only with a frame pointer does LLVM align the stack for the vectors that it spills.
     text_format(&module.text,

@@ -33,7 +33,8 @@ typedef struct LlvmText {
     bool has_fma;      // of the target, as are the rest
     bool has_rounding; // floor and ceil are instructions
     bool has_mask_registers;
-    uint32_t stack_space; // the address space of variables
+    bool has_float_minimum; // as IEEE 754 has it, which x86 lacks
+    uint32_t stack_space;   // the address space of variables
 } LlvmText;
 
 // One function on its way into a module. It is kept in pieces, so that lines can be added late.

@@ -173,8 +173,11 @@ static uint8_t *ones(Arena *arena, uint32_t count) {
 
 PtxEntry *amdgpu_generate(Text *module, Arena *lasting, const AmdgpuChip *chip, const Tasks *tasks,
                           Notes *notes) {
-    LlvmText llvm = {
-        .text = *module, .has_fma = true, .has_rounding = true, .stack_space = PRIVATE_SPACE};
+    LlvmText llvm = {.text = *module,
+                     .has_fma = true,
+                     .has_rounding = true,
+                     .has_float_minimum = true,
+                     .stack_space = PRIVATE_SPACE};
     write_header(&llvm.text, chip);
     PtxEntry *entries = NEW_ARRAY(lasting, PtxEntry, tasks->count);
     for (uint32_t i = 0; i < tasks->count; i++) {
