@@ -44,9 +44,9 @@ def compare_random_programs(device, tmp_path):
     assert_no_finding(result, PROGRAMS[device])
     sides = counts(result.stdout, "Sides that ran")
     assert sides[f"{device} (all)"] >= PROGRAMS[device] * 0.8
-    assert (
-        sides[f"{device} reverse"] and sides["interp forward"] and sides["interp save-everything"]
-    )
+    # A refusal is no finding, so only this would notice a compiler that refused most gradients.
+    for side in f"{device} reverse", "interp forward", "interp save-everything":
+        assert sides[side] >= PROGRAMS[device] // 5
     compared, unknown = map(
         int, re.search(r"(\d+) values .* for (\d+) more", result.stdout).groups()
     )

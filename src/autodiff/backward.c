@@ -14,6 +14,7 @@ typedef struct Sweep {
     Plan *plan;
     bool marking;
     Value *adjoints; // NO_VALUE for zero; for a local, the local that is its gradient
+    Values *outer;   // see find_outer_values
     Value *visited;  // the control op for which a value was last listed
 } Sweep;
 
@@ -137,28 +138,34 @@ static void sweep_access(Sweep *sweep, Value value) {
     }
 }
 
-static void list_outer(Sweep *sweep, Value control, Values used, Values *outer) {
+static void list_outer(Sweep *sweep, Value control, Values used) {
     for (uint32_t i = 0; i < used.count; i++) {
         Value value = used.items[i];
         if (value < control && wants_adjoint(sweep, value) && sweep->visited[value] != control) {
             sweep->visited[value] = control;
-            PUSH(sweep->plan->forward->arena, outer, value);
+            PUSH(sweep->plan->forward->arena, &sweep->outer[control], value);
         }
     }
 }
 
-// The active values that a control op's regions use from outside.
-static Values outer_values(Sweep *sweep, Value control) {
+// For each control op, the active values that its regions use from outside. Inner ops come later
+// and are done first, so that a nest does not cost the square of its depth.
+static void find_outer_values(Sweep *sweep) {
     const Function *forward = sweep->plan->forward;
-    Values outer = {0};
-    for (Value value = control, end = ir_end_of(forward, control); value < end; value++) {
-        const Instruction *instruction = ir_at(forward, value);
-        if (value != control && sweep->plan->swept[value])
-            list_outer(sweep, control, instruction->operands, &outer);
-        for (uint32_t i = 0; i < op_region_count(instruction->op); i++)
-            list_outer(sweep, control, instruction->control->regions[i].yields, &outer);
+    for (Value control = forward->values.count; --control > 0;) {
+        const Instruction *instruction = ir_at(forward, control);
+        uint32_t count = op_region_count(instruction->op);
+        for (uint32_t k = 0; k < count; k++)
+            list_outer(sweep, control, instruction->control->regions[k].yields);
+        for (uint32_t k = 0; k < count; k++) {
+            Values body = instruction->control->regions[k].body;
+            for (uint32_t i = 0; i < body.count; i++) {
+                if (sweep->plan->swept[body.items[i]])
+                    list_outer(sweep, control, ir_at(forward, body.items[i])->operands);
+                list_outer(sweep, control, sweep->outer[body.items[i]]);
+            }
+        }
     }
-    return outer;
 }
 
 // Appends the adjoints of `values` to `list`, with zeros spelled out.
@@ -184,7 +191,7 @@ static void sweep_if(Sweep *sweep, Value value) {
     const Instruction *instruction = ir_at(sweep->plan->forward, value);
     const Control *control = instruction->control;
     Builder *builder = &sweep->primals.builder;
-    Values outer = outer_values(sweep, value);
+    Values outer = sweep->outer[value];
     Values before = {0};
     for (uint32_t i = 0; i < outer.count; i++)
         PUSH(sweep->plan->forward->arena, &before, sweep->adjoints[outer.items[i]]);
@@ -251,7 +258,7 @@ static void sweep_loop(Sweep *sweep, Value value) {
                                     recall(sweep, loop->kept_base, instruction->region, AJ_U32));
     bool staggered = plan->options.lockstep && (early || !loop->fixed);
     Value longest = staggered ? ir_unary(builder, OP_LANES_MAX, trips) : trips;
-    Values outer = outer_values(sweep, value);
+    Values outer = sweep->outer[value];
     Values results = at_active_positions(sweep, control, control->results, 0);
     Values state = with_adjoints(sweep, with_adjoints(sweep, NO_VALUES, results), outer);
 
@@ -305,10 +312,12 @@ void emit_backward(Plan *plan, Builder *builder, bool marking) {
     Sweep sweep = {.plan = plan,
                    .marking = marking,
                    .adjoints = NEW_ARRAY(forward->arena, Value, forward->values.count),
+                   .outer = NEW_ARRAY(forward->arena, Values, forward->values.count),
                    .visited = NEW_ARRAY(forward->arena, Value, forward->values.count)};
     sweep.linearisation = (Linearisation){forward, &sweep.primals.builder, primal};
     rewriter_start_at(&sweep.primals, forward, *builder);
     if (!marking)
         rewriter_bind(&sweep.primals, forward->body.arguments, builder->function->body.arguments);
+    find_outer_values(&sweep);
     sweep_region(&sweep, &forward->body);
 }

@@ -80,25 +80,31 @@ static Value access_scratch(Saver *saver, Value old) {
                         ir_integer(builder, saver->offset_type, common->index));
 }
 
+// Where this lane's first word of a record lies.
+static Value find_record(Saver *saver, uint32_t index, Value record, bool is_save) {
+    Builder *builder = &saver->rewriter.builder;
+    const Stream *stream = &saver->task->streams.items[index];
+    Value row = saver->starts[index];
+    if (is_save && stream->measured) {
+        Value capacity = hidden_scalar(builder, SCALAR_CAPACITY, index, AJ_U32);
+        record = ir_binary(builder, OP_MIN, record, ir_with(builder, OP_SUB, capacity, 1));
+    }
+    if (!stream->is_scratch) {
+        Value size = ir_with(builder, OP_MUL, saver->lanes, stream->words);
+        record = ir_binary(builder, OP_MUL, ir_cast(builder, saver->offset_type, record), size);
+        row = ir_binary(builder, OP_ADD, record, row);
+    }
+    Value lane = ir_leaf(builder, (Instruction){.op = OP_LANE, .type = saver->offset_type});
+    return ir_binary(builder, OP_ADD, row, lane);
+}
+
 static Value access_record(Saver *saver, Value old) {
     Rewriter *rewriter = &saver->rewriter;
     Builder *builder = &rewriter->builder;
     Value column = ir_operand(rewriter->from, old, 0);
     const Instruction *saved = ir_at(rewriter->from, column);
-    const Stream *stream = &saver->task->streams.items[saved->index];
     Access access = rewritten_access(rewriter, old);
-
-    Value record = access.indices.items[0];
-    if (access.value && stream->measured) {
-        Value capacity = hidden_scalar(builder, SCALAR_CAPACITY, saved->index, AJ_U32);
-        record = ir_binary(builder, OP_MIN, record, ir_with(builder, OP_SUB, capacity, 1));
-    }
-    Value size = ir_with(builder, OP_MUL, saver->lanes, stream->words);
-    Value row = ir_binary(builder, OP_MUL, ir_cast(builder, saver->offset_type, record), size);
-    row = ir_binary(builder, OP_ADD, row, saver->starts[saved->index]);
-    Value lane = ir_leaf(builder, (Instruction){.op = OP_LANE, .type = saver->offset_type});
-    row = ir_binary(builder, OP_ADD, row, lane);
-
+    Value row = find_record(saver, saved->index, access.indices.items[0], access.value);
     Value word = ir_integer(builder, saver->offset_type, saver->first_word[column]);
     if (saved->axis) {
         Value cell = ir_cast(builder, saver->offset_type, access.indices.items[1]);
