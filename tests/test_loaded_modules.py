@@ -381,7 +381,7 @@ def test_a_module_opens_its_own_kind_of_device_and_refuses_another(pair):
         (
             ["--features", "bufferDeviceAddress,shaderInt64"],
             "bufferDeviceAddress",
-            "needs bufferDeviceAddress, which vulkan:. lacks",
+            "needs the Vulkan feature bufferDeviceAddress, which vulkan:. lacks",
         ),
         (
             [],

@@ -210,7 +210,7 @@ def test_a_module_that_is_missing_or_has_a_changed_bit(tmp_path):
         ("cuda", "messages", [], "does not describe message 1, which its module sent"),
         ("cuda", "buffers.0.most_elements", 2, "'x' is too large: the module takes at most 2 elem"),
         ("vulkan", f"{FIRST}.name", "task9", "its module has no entry point 'task9'"),
-        ("vulkan", "features", ["shaderMagic"], "needs shaderMagic, which vulkan:. lacks"),
+        ("vulkan", "features", ["shaderMagic"], "feature shaderMagic, which vulkan:. lacks"),
         ("vulkan", "extensions", ["VK_KHR_magic"], "needs VK_KHR_magic, which vulkan:. lacks"),
         ("vulkan", "limits.maxMagic", 1, "needs maxMagic, which vulkan:. lacks"),
     ],

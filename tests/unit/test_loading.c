@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "api_harness.h"
+#include "base/os.h"
 #include "codegen/llvm/amdgpu.h"
 #include "codegen/spirv/spirv.h"
 #include "device_harness.h"
@@ -425,9 +426,12 @@ static void record_in_an_engine(Guest *guest) {
     aj_context_destroy(bench.builder.context);
 }
 
+// The engine knows nothing of shadows, and might choose one, which can run nothing.
 static void a_module_goes_into_a_vulkan_engines_command_buffer(void **state) {
     (void)state;
-    for (int bare = 0; bare < 2 && is_under_test("vulkan"); bare++)
+    if (!is_under_test("vulkan") || os_variable("ADJOIN_VULKAN_SHADOW"))
+        return;
+    for (int bare = 0; bare < 2; bare++)
         with_guest(bare, "", "", record_in_an_engine);
 }
 

@@ -6,11 +6,14 @@
 
 enum { HEADER_WORDS = 5, NAME_OPERAND = 3 };
 
-static bool has_feature(const Gpu *gpu, const char *name) {
+// NULL if the device has the feature. It may lack addresses for want of another.
+static const char *lack_of(const Gpu *gpu, const char *name) {
+    const SpirvDevice *device = &gpu->physical.spirv;
     for (Feature feature = 0; feature < FEATURE_COUNT; feature++)
-        if (!strcmp(name, spirv_feature_name(feature)))
-            return spirv_has(&gpu->physical.spirv, feature);
-    return false;
+        if (!strcmp(name, spirv_feature_name(feature)) && spirv_has(device, feature))
+            return NULL;
+    return strcmp(name, spirv_feature_name(FEATURE_ADDRESSES)) ? name
+                                                               : spirv_addresses_lack(device);
 }
 
 // An extension is enabled along with any of its features, and a module lists those too.
@@ -28,10 +31,13 @@ static void check_limit(const Gpu *gpu, const Prebuilt *prebuilt, Limit limit, u
              vulkan_limit_name(limit), least, gpu->device.name, gpu->physical.limits[limit]);
 }
 
-static void check_needs(const Gpu *gpu, const Prebuilt *prebuilt) {
-    for (uint32_t i = 0; i < prebuilt->features.count; i++)
-        if (!has_feature(gpu, prebuilt->features.items[i].name))
-            refuse_need(&gpu->device, prebuilt, prebuilt->features.items[i].name);
+static void check_needs(const Gpu *gpu, Arena *scratch, const Prebuilt *prebuilt) {
+    for (uint32_t i = 0; i < prebuilt->features.count; i++) {
+        const char *lack = lack_of(gpu, prebuilt->features.items[i].name);
+        if (lack)
+            refuse_need(&gpu->device, prebuilt,
+                        arena_format(scratch, "the Vulkan feature %s", lack));
+    }
     for (uint32_t i = 0; i < prebuilt->extensions.count; i++)
         if (!has_extension(gpu, prebuilt->extensions.items[i].name))
             refuse_need(&gpu->device, prebuilt, prebuilt->extensions.items[i].name);
@@ -49,13 +55,13 @@ static void check_needs(const Gpu *gpu, const Prebuilt *prebuilt) {
 // Notes the name of each entry point, and returns whether there is a loop.
 static bool scan_module(Arena *scratch, Words words, Map *names) {
     bool has_loops = false;
-    bool is_spirv = words.count >= HEADER_WORDS && words.items[0] == SpvMagicNumber;
-    for (uint32_t at = HEADER_WORDS, length = 0; is_spirv && at < words.count; at += length) {
+    for (uint32_t at = HEADER_WORDS, length = 0; at < words.count; at += length) {
         SpvOp op = words.items[at] & SpvOpCodeMask;
         length = words.items[at] >> SpvWordCountShift;
-        is_spirv = length && length <= words.count - at;
+        if (words.items[0] != SpvMagicNumber || !length || length > words.count - at)
+            break;
         has_loops |= op == SpvOpLoopMerge;
-        if (is_spirv && op == SpvOpEntryPoint && length > NAME_OPERAND) {
+        if (op == SpvOpEntryPoint && length > NAME_OPERAND) {
             const char *name = (const char *)(words.items + at + NAME_OPERAND);
             map_insert(scratch, names, name, strlen(name));
         }
@@ -65,7 +71,7 @@ static bool scan_module(Arena *scratch, Words words, Map *names) {
 
 bool vulkan_admit(const Gpu *gpu, Arena *scratch, Prebuilt *prebuilt, Spirv spirv) {
     const uint64_t *limits = gpu->physical.limits;
-    check_needs(gpu, prebuilt);
+    check_needs(gpu, scratch, prebuilt);
     Map names = {0};
     bool has_loops = scan_module(scratch, spirv.words, &names);
     prebuilt->most_bytes = limits[LIMIT_ALLOCATION] - SPAN_ALIGNMENT;
