@@ -17,6 +17,28 @@ SQUARE = """
         for i in x:
             y[i] = x[i] * x[i]
 """
+ENERGY = """
+    @aj.kernel
+    def energy(x: aj.types.NDArray[aj.math.vec2, 2], pull: aj.math.vec2, k: aj.f32,
+               w: aj.types.NDArray[aj.f32, 2], y: aj.types.NDArray[aj.f32, 2]) -> aj.f32:
+        total = 0.0
+        for i, j in x:
+            y[i, j] = k * x[i, j].dot(pull) ** 2
+        for i, j in aj.ndrange(*w.shape):
+            total += w[i, j] * y[i, j]
+        return total
+"""
+MATMUL = """
+    Matrix = aj.types.NDArray[aj.f16, 2]
+
+    @aj.kernel
+    def matmul(a: Matrix, b: Matrix, c: aj.types.NDArray[aj.f32, 2]):
+        for i, j in aj.tiles(c.shape, (16, 16)):
+            acc = aj.tile.zeros((16, 16), aj.f32)
+            for k in aj.pipeline(0, a.shape[1], 16, stage=2):
+                acc += aj.tile.load(a, (i, k), (16, 16)) @ aj.tile.load(b, (k, j), (16, 16))
+            aj.tile.store(c, (i, j), acc)
+"""
 FEATURES = {
     *("bufferDeviceAddress", "shaderInt8", "shaderInt16", "shaderInt64", "shaderFloat64"),
     *("storageBuffer8BitAccess", "storageBuffer16BitAccess", "shaderBufferInt64Atomics"),

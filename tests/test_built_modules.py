@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import test_gradient_properties as properties
 import vulkan_tools
-from build_tools import FEATURES, build
+from build_tools import ENERGY, FEATURES, MATMUL, build
 from harness import ROOT, CommandError
 from manifest_host import OPS, Fault, Host
 
@@ -45,20 +45,9 @@ two_targets = pytest.mark.parametrize("target", ["cuda", "vulkan"])
 
 @pytest.mark.parametrize("hurried", [False, True])
 def test_a_loss_over_a_grid_of_vectors(make, hurried):
-    source = """
-        @aj.kernel
-        def energy(x: aj.types.NDArray[aj.math.vec2, 2], pull: aj.math.vec2, k: aj.f32,
-                   w: aj.types.NDArray[aj.f32, 2], y: aj.types.NDArray[aj.f32, 2]) -> aj.f32:
-            total = 0.0
-            for i, j in x:
-                y[i, j] = k * x[i, j].dot(pull) ** 2
-            for i, j in aj.ndrange(*w.shape):
-                total += w[i, j] * y[i, j]
-            return total
-    """
     x, w, pull = uniform(33, 36, 2), uniform(33, 36), np.array([0.5, -2], "f4")
     given = {"x": x, "w": w, "y": 0 * w, "pull": pull, "k": 3, "return.grad": np.ones((), "f4")}
-    with Host(make(source, "--grad", "--unchecked"), hurried, **given) as host:
+    with Host(make(ENERGY, "--grad", "--unchecked"), hurried, **given) as host:
         host.run("forward")
         host.run("gradient")
         close(host["y"], 3 * (x @ pull) ** 2)
@@ -69,19 +58,8 @@ def test_a_loss_over_a_grid_of_vectors(make, hurried):
 
 
 def test_a_product_of_tiles_is_dispatched_in_whole_groups(make, target):
-    source = """
-        Matrix = aj.types.NDArray[aj.f16, 2]
-
-        @aj.kernel
-        def matmul(a: Matrix, b: Matrix, c: aj.types.NDArray[aj.f32, 2]):
-            for i, j in aj.tiles(c.shape, (16, 16)):
-                acc = aj.tile.zeros((16, 16), aj.f32)
-                for k in aj.pipeline(0, a.shape[1], 16, stage=2):
-                    acc += aj.tile.load(a, (i, k), (16, 16)) @ aj.tile.load(b, (k, j), (16, 16))
-                aj.tile.store(c, (i, j), acc)
-    """
     a, b = (RANDOM.integers(-3, 4, shape).astype("f2") for shape in [(50, 35), (35, 40)])
-    path = make(source)
+    path = make(MATMUL)
     with Host(path, False, a=a, b=b, c=np.ones((50, 40), "f4")) as host:
         host.run("forward")
         assert_array_equal(host["c"], a @ b)

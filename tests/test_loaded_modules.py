@@ -13,7 +13,7 @@ import cuda_tools
 import hip_tools
 import test_gradient_properties as properties
 import vulkan_tools
-from build_tools import FEATURES, PRELUDE, SQUARE
+from build_tools import ENERGY, FEATURES, MATMUL, PRELUDE, SQUARE
 from harness import ROOT, CommandError, Kernel, command, fails, zeros
 
 RANDOM = np.random.default_rng(10)
@@ -74,17 +74,6 @@ def offered_features():
 
 # ---- What a manifest can say
 
-ENERGY = """
-    @aj.kernel
-    def energy(x: aj.types.NDArray[aj.math.vec2, 2], pull: aj.math.vec2, k: aj.f32,
-               w: aj.types.NDArray[aj.f32, 2], y: aj.types.NDArray[aj.f32, 2]) -> aj.f32:
-        total = 0.0
-        for i, j in x:
-            y[i, j] = k * x[i, j].dot(pull) ** 2
-        for i, j in aj.ndrange(*w.shape):
-            total += w[i, j] * y[i, j]
-        return total
-"""
 GRID = {
     "x": uniform(33, 36, 2),
     "w": uniform(33, 36),
@@ -133,20 +122,9 @@ def test_loaded_bounds_random_keys_and_a_retry_of_a_shared_value_that_changes(pa
 
 
 @each_gpu
-def test_a_product_of_tiles_and_its_gradient(pair, device):
-    source = """
-        Matrix = aj.types.NDArray[aj.f16, 2]
-
-        @aj.kernel
-        def matmul(a: Matrix, b: Matrix, c: aj.types.NDArray[aj.f32, 2]):
-            for i, j in aj.tiles(c.shape, (16, 16)):
-                acc = aj.tile.zeros((16, 16), aj.f32)
-                for k in aj.pipeline(0, a.shape[1], 16, stage=2):
-                    acc += aj.tile.load(a, (i, k), (16, 16)) @ aj.tile.load(b, (k, j), (16, 16))
-                aj.tile.store(c, (i, j), acc)
-    """
+def test_a_product_of_tiles_and_its_gradient(pair):
     a, b = (RANDOM.integers(-3, 4, shape).astype("f2") for shape in [(20, 35), (35, 18)])
-    kernels = pair(source, "--grad", "--wrt", "a", flags=["--unchecked"])
+    kernels = pair(MATMUL, "--grad", "--wrt", "a", flags=["--unchecked"])
     assert_array_equal(kernels.agree("grad", "a", "c", a=a, b=b, c=zeros(20, 18))["c"], a @ b)
 
 

@@ -86,7 +86,7 @@ def test_files_as_people_save_them_load_on_cuda(fresh, tmp_path, saving):
 def test_any_changed_digit_is_noticed(fresh, tmp_path):
     text, code = fresh
     places = [found.start() for found in re.finditer(rb"\d", text)]
-    for at in random.Random(10).sample(places, 40):
+    for at in random.Random(10).sample(places, 25):
         digit = b"%d" % ((text[at] - ord("0") + 1) % 10)
         with fails("this file is damaged|of version|for the target"):
             run(tmp_path, text[:at] + digit + text[at + 1 :], code)

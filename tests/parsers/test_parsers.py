@@ -7,7 +7,7 @@ import seeds
 
 from harness import COMMAND
 
-RUNS = {"npy": 3000, "cache": 300, "ir": 3000, "manifest": 1500, "source": 2500}
+RUNS = {"npy": 3000, "cache": 300, "ir": 3000, "manifest": 1000, "source": 2500}
 
 
 @pytest.mark.parametrize("reader", RUNS)

@@ -13,7 +13,7 @@
 #include "device_harness.h"
 #include "engine_harness.h"
 #include "ir/rewrite.h"
-#include "runtime/module.h"
+#include "runtime/loader/loader.h"
 #include "toolchain/libllvm.h"
 
 // ---- The linker sends each way into the compiler through here.
@@ -99,6 +99,11 @@ static void hear(void *user, aj_message_kind kind, const char *text) {
         (void)snprintf(session->messages, sizeof session->messages, "%s", text);
 }
 
+static void close_bench(Bench *bench) {
+    aj_context_destroy(bench->session->context);
+    aj_context_destroy(bench->builder.context);
+}
+
 // No device is opened but by loading, and nothing compiles but in `load`.
 static void on_each_gpu(void (*body)(Bench *, Session *), bool wants_hip) {
     static const char *const targets[][2] = {
@@ -116,8 +121,7 @@ static void on_each_gpu(void (*body)(Bench *, Session *), bool wants_hip) {
         body(&bench, &session);
         assert_int_equal(compiler_calls, 0);
         assert_contains(aj_device(session.context)->name, targets[i][0]);
-        aj_context_destroy(session.context);
-        aj_context_destroy(bench.builder.context);
+        close_bench(&bench);
         assert_string_equal(session.messages, "");
     }
 }
@@ -460,8 +464,25 @@ static void a_launch_has_packs_and_strides_on_cuda(void **state) {
     size_t count = 0;
     check(&session, aj_profile(session.context, AJ_PROFILE_TRACE, &timings, &count));
     assert_true(count == 1 && timings->line == 5 && timings->parallel);
-    aj_context_destroy(session.context);
-    aj_context_destroy(bench.builder.context);
+    close_bench(&bench);
+}
+
+static void a_launch_has_packs_on_vulkan_where_its_arrays_are_aligned(void **state) {
+    (void)state;
+    if (!is_under_test("vulkan"))
+        return;
+    Session session = {.context = aj_context_create()};
+    Bench bench = {.session = &session, .target = "spirv"};
+    session_open(&bench.builder, "interp", source);
+    const EntryPoint *entry = loaded_of(load(&bench, "square", 0))->prebuilt.entries;
+    assert_true(entry->strides);
+    for (uint64_t origin = 3; origin <= 4; origin++) {
+        uint64_t origins[] = {origin, origin, origin}, inputs[4] = {0};
+        char bytes[128];
+        Dispatch dispatch = {(uint64_t[]){64}, .count = 64, .inputs = inputs, .origins = origins};
+        assert_int_equal(spirv_pack_arguments(entry, &dispatch, bytes), origin == 4 ? 16 : 64);
+    }
+    close_bench(&bench);
 }
 
 static void a_path_may_name_the_module_or_its_manifest_on_cuda(void **state) {
@@ -497,8 +518,7 @@ static void source_still_compiles_on_a_hip_device_that_loading_opened(void **sta
     aj_array *result = plain_array(&session, AJ_F32, 0, 0);
     check(&session, aj_launch(kernel_named(&session, "seven"), ARGUMENTS(ARRAY(result))));
     assert_holds(&session, result, FLOATS_OF(7));
-    aj_context_destroy(session.context);
-    aj_context_destroy(bench.builder.context);
+    close_bench(&bench);
 }
 
 int main(void) {
@@ -515,6 +535,7 @@ int main(void) {
         cmocka_unit_test(a_tape_refuses_what_it_cannot_differentiate_and_goes_on),
         cmocka_unit_test(a_module_goes_into_a_vulkan_engines_command_buffer),
         cmocka_unit_test(a_launch_has_packs_and_strides_on_cuda),
+        cmocka_unit_test(a_launch_has_packs_on_vulkan_where_its_arrays_are_aligned),
         cmocka_unit_test(a_path_may_name_the_module_or_its_manifest_on_cuda),
         cmocka_unit_test(source_still_compiles_on_a_hip_device_that_loading_opened),
     };

@@ -49,6 +49,8 @@ void unload_built(aj_module *module);
 // Reads the arguments and the buffers.
 void read_interface(Arena *arena, Loaded *loaded);
 
+// ---- admission.c
+
 // Refuses the kernel's matched arguments, if they break what the manifest assumes of any launch.
 void check_loaded_arguments(const aj_kernel *kernel);
 
