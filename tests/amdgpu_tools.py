@@ -4,6 +4,7 @@ import ctypes
 import functools
 import re
 import struct
+import subprocess
 from ctypes import byref, c_char_p, c_size_t, c_uint64, c_void_p
 
 CHIPS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1100:wave64", "gfx1201", "gfx1201:wave64")
@@ -32,16 +33,20 @@ def retargeted(text, chip):
 
 
 @functools.cache
+def llvm_version():
+    """Of the newest installed that will do for any chip, or zero."""
+    known = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
+    return max(map(int, re.findall(r"libLLVM\.so\.(19|2\d)\.1 ", known)), default=0)
+
+
+@functools.cache
 def library():
-    for version in range(26, 19, -1):
-        try:
-            found = ctypes.CDLL(f"libLLVM.so.{version}.1")
-        except OSError:
-            continue
-        for part in ("TargetInfo", "Target", "TargetMC", "AsmPrinter", "Disassembler"):
-            found[f"LLVMInitializeAMDGPU{part}"]()
-        return found
-    raise LlvmError("libLLVM 20 or later was not found")
+    if not llvm_version():
+        raise LlvmError("libLLVM 19 or later was not found")
+    found = ctypes.CDLL(f"libLLVM.so.{llvm_version()}.1")
+    for part in ("TargetInfo", "Target", "TargetMC", "AsmPrinter", "Disassembler"):
+        found[f"LLVMInitializeAMDGPU{part}"]()
+    return found
 
 
 class Pointer(c_void_p):

@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+import amdgpu_tools
 import command_server
 import cuda_tools
 import hip_tools
@@ -117,6 +118,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs hardware: the stand-in for CUDA would take too long")
     if item.get_closest_marker("recent_vulkan") and vulkan_tools.driver().cuts_loops_short:
         pytest.skip(f"{item.name} needs a driver that finishes long loops, as conda-forge's does")
+    if "gfx950" in item.name and amdgpu_tools.llvm_version() < 20:
+        pytest.skip("needs libLLVM 20 or later, for gfx950")
 
 
 def forbid_validation_messages(report):

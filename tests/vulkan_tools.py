@@ -41,6 +41,9 @@ VALIDATION_MESSAGE = re.compile(
     r"VUID-|SYNC-HAZARD|UNASSIGNED-|Validation (Error|Warning|Performance)|[Vv]ulkan validation:"
 )
 
+# Debian's spirv-val cannot read a module that has bf16 or cooperative matrices.
+NEWER_CAPABILITY = re.compile(r"Invalid capability operand: (5116|5118|6022)\b")
+
 # The oldest Vulkan that accepts each version of SPIR-V, and so the strictest check of it.
 TARGETS = {0: "vulkan1.0", 3: "vulkan1.1", 4: "vulkan1.1spv1.4", 5: "vulkan1.2", 6: "vulkan1.3"}
 
@@ -198,8 +201,9 @@ def module_faults(code, enabled):
     if SPIRV_VAL:
         words = [SPIRV_VAL, "--target-env", TARGETS.get(code[5], "vulkan1.1"), "-"]
         done = subprocess.run(words, input=code, capture_output=True, check=False)
-        if done.returncode:
-            return [(done.stdout + done.stderr).decode()]
+        complaint = (done.stdout + done.stderr).decode()
+        if done.returncode and (RECENT or not NEWER_CAPABILITY.search(complaint)):
+            return [complaint]
     checked.add((zlib.crc32(code), enabled or frozenset()))
     return spirv_rules.faults(code, enabled)
 

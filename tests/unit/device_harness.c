@@ -10,6 +10,7 @@
 #include "base/os.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "toolchain/code_object.h"
 
 Device *open_device(Arena *arena, const DeviceKind *kind, uint32_t threads) {
     Device *device = NULL;
@@ -50,6 +51,16 @@ void choose_hip_stand_in(const char *chips) {
     put_variable("ADJOIN_HIP_POOL", "off");
     if (chips)
         put_variable("ADJOIN_TEST_AMD_GPUS", chips);
+}
+
+bool can_compile_for(Arena *arena, const char *chip) {
+    AmdgpuChip found;
+    AmdgpuTools tools;
+    assert_null(amdgpu_find_chip(arena, chip, &found));
+    const char *lack = amdgpu_find_tools(arena, &found, &tools);
+    if (lack)
+        print_message("%s\n", lack);
+    return !lack;
 }
 
 static Tally *tally_of(const char *variable) {

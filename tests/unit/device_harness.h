@@ -42,6 +42,9 @@ bool choose_cuda_driver(bool needs_stand_in);
 // Has `hip` open the stand-in of tests/tools/hip, with these chips unless they are NULL.
 void choose_hip_stand_in(const char *chips);
 
+// Whether this machine's libLLVM and linker will do for an AMD chip. If not, it prints why.
+bool can_compile_for(Arena *arena, const char *chip);
+
 // Of the driver last chosen; NULL for the real one.
 Tally *cuda_tally(void);
 Tally *hip_tally(void);

@@ -60,7 +60,12 @@ ARENA_TEST(each_chip_gets_a_shared_object_of_its_own) {
     } chips[] = {{"gfx90a", 0x3f},        {"gfx942", 0x4c},         {"gfx950", 0x4f},
                  {"gfx1100", 0x41},       {"gfx1100:wave64", 0x41}, {"gfx1201", 0x4e},
                  {"gfx1201:wave64", 0x4e}};
+    bool has_all = true;
     for (size_t i = 0; i < COUNT_OF(chips); i++) {
+        if (!can_compile_for(arena, chips[i].name)) {
+            has_all = false;
+            continue;
+        }
         AmdgpuChip chip = chip_named(arena, chips[i].name);
         Text text = random_module(arena, &chip, i);
         const Elf64_Ehdr *header = amdgpu_code_object(&chip, &text, NULL).data;
@@ -69,6 +74,8 @@ ARENA_TEST(each_chip_gets_a_shared_object_of_its_own) {
         assert_int_equal(header->e_ident[EI_ABIVERSION], AMDGPU_CODE_OBJECT_VERSION - 2);
         assert_int_equal(header->e_flags & 0xff, chips[i].machine);
     }
+    if (!has_all)
+        skip();
 }
 
 int main(void) {

@@ -13,8 +13,13 @@
 // One for each size of wave.
 static const char *const chips[] = {"gfx950", "gfx1100"};
 
+// LLVM 19 knows only the first one's predecessor.
+static void choose_chip(Arena *arena, const char *chip) {
+    choose_hip_stand_in(chip == chips[0] && !can_compile_for(arena, chip) ? "gfx942" : chip);
+}
+
 static Device *open_hip(Arena *arena, const char *chip) {
-    choose_hip_stand_in(chip);
+    choose_chip(arena, chip);
     return open_device(arena, &hip_device, 0);
 }
 
@@ -259,7 +264,7 @@ ARENA_TEST(a_call_that_fails_is_an_error_unless_there_is_another_way) {
 }
 
 ARENA_TEST(any_allocation_on_the_host_may_fail) {
-    choose_hip_stand_in(chips[0]);
+    choose_chip(arena, chips[0]);
     Environment environment = {0};
     aj_status status = AJ_ERROR_MEMORY;
     for (uint64_t failing = 1; status != AJ_OK; failing++) {
