@@ -542,6 +542,10 @@ AJ_API void aj_array_detach(aj_array *array);
 // While this is on, a launch outside a recording detaches each array that it may write.
 AJ_API void aj_set_detaching(aj_context *context, bool on);
 
+// A count that each aj_launch raises if it takes new random numbers. The same launch would not give
+// the same results again, so a framework must not repeat it in place of keeping them.
+AJ_API uint64_t aj_random_launches(const aj_context *context);
+
 // ---- Forward mode
 
 // Gives a float array, or a gradient, a dual of zeros, unless it has one. An array without a dual

@@ -139,6 +139,14 @@ static PyObject *set_detaching(PyObject *Py_UNUSED(module), PyObject *arguments)
     return context_finish(context, AJ_OK);
 }
 
+static PyObject *random_launches(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Context *context = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!", context_type, &context) || !context_enter(context))
+        return NULL;
+    uint64_t count = aj_random_launches(context->handle);
+    return context_leave(context) ? PyLong_FromUnsignedLongLong(count) : NULL;
+}
+
 // ---- The type
 
 static void destroy(void *handle) { aj_recording_destroy(handle); }
@@ -186,6 +194,7 @@ bool add_recording_type(PyObject *module) {
         {"current_recordings", current_recordings, METH_VARARGS, NULL},
         {"watch_recordings", watch_recordings, METH_VARARGS, NULL},
         {"set_detaching", set_detaching, METH_VARARGS, NULL},
+        {"random_launches", random_launches, METH_VARARGS, NULL},
         {0},
     };
     PyType_Slot slots[] = {{Py_tp_dealloc, recording_dealloc},

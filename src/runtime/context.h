@@ -45,7 +45,7 @@ struct aj_context {
     const char *required_tactic; // or NULL
     Defaults defaults;
     bool forward_mode;
-    uint64_t seed, launches, arrays_made;
+    uint64_t seed, launches, random_launches, arrays_made;
     Cache cache;
     Profile profile;
 

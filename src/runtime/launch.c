@@ -43,7 +43,10 @@ static void choose_random_key(aj_context *context, Call *call, const Task *drawi
     }
     call->random_key = random_key_of(context, launch);
     call_publish_key(call);
+    context->random_launches++;
 }
+
+uint64_t aj_random_launches(const aj_context *context) { return context->random_launches; }
 
 static void repeat_as_gradient(void *call) {
     call_drop_frame(call);

@@ -468,6 +468,25 @@ def test_checkpointing_and_graphs_are_refused_for_fields_that_carry_a_derivative
     other()
 
 
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_checkpointing_is_refused_for_random_numbers(target, is_reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    @aj.kernel
+    def shake(x: Array):
+        for i in x:
+            x[i] *= aj.random()
+
+    op, x = aj.torch.function(shake, outputs=["x"]), numbers(target, N)
+    for f in (lambda x: op(x) ** 2, lambda x: x * op(torch.ones_like(x))):
+        y = checkpoint(f, x, use_reentrant=is_reentrant)
+        with pytest.raises(aj.AdjoinGradientError, match="would draw others"):
+            y.sum().backward()
+    x.register_hook(op)  # noise on a gradient repeats nothing
+    x.sum().backward()
+    assert ((x.grad > 0) & (x.grad < 1)).all()
+
+
 def test_a_graphs_replay_does_not_disturb_what_a_call_needs(target):
     rate, x = aj.ndarray(float, N), numbers(target, N)
     op = aj.torch.function(lambda y: mix(rate, rate, y), outputs=["y"])

@@ -168,7 +168,9 @@ class Call:
                 if isinstance(each, Cells):
                     copy(port.cells, each)
 
+        drawn = _core.random_launches(session.context)
         self._run_constant(run) if needs is None else self._record(run, needs)
+        self.draws = needs is not None and _core.random_launches(session.context) != drawn
 
     def _port_for(self, cells: Cells, device: Any) -> Port:
         shape = cells.shape + cells._element_shape

@@ -34,8 +34,14 @@ def refuse_tracing() -> None:
 
 
 def refuse_recomputation(call: Call) -> None:
-    recording = call.recording
-    if not recording or torch._C._current_graph_task_id() < 0:
+    if torch._C._current_graph_task_id() < 0:
+        return
+    if call.draws:
+        raise AdjoinGradientError(
+            "an operation that draws random numbers cannot run again in a backward pass, as "
+            "checkpointing makes it, since it would draw others; pass it numbers from torch.rand"
+        )
+    if not (recording := call.recording):
         return
     if recording.sources or recording.key in _core.current_recordings(call.session.context):
         raise AdjoinGradientError(
