@@ -107,8 +107,12 @@ Operand ptx_apply(Emitter *emitter, Op op, Type type, const Operand *operands) {
         return emit_plain(emitter, op, type, (Operand[3]){operands[0], count});
     }
     Operand result = emit_plain(emitter, op, type, operands);
-    if ((op != OP_MIN && op != OP_MAX) || !type_in(type, FLOATS))
+    if ((op != OP_MIN && op != OP_MAX) || type_in(type, UNSIGNED) || type == AJ_I64)
         return result;
+    // For sm_90, CUDA 13.0 fuses a clamp at zero with a comparison of its result, wrongly. It does
+    // not see through this copy.
+    if (type_in(type, SIGNED))
+        return ptx_result(emitter, type, "lop3.b32 $, %s, 0, 0, 240", result);
     // PTX orders the two zeros. The op table gives the second.
     return ptx_select(emitter, type, emit_plain(emitter, OP_EQ, type, operands), operands[1],
                       result);
