@@ -15,11 +15,12 @@ typedef struct Variation {
     bool is_read_at_open;
 } Variation;
 
-// The masks between them reach each emulation of docs/vulkan.md.
+// The masks between them reach each emulation of docs/vulkan.md. None lets a driver assume that
+// there is no NaN, after which any result would do.
 static const Variation poorer_devices[] = {
     {"cpu", "ADJOIN_CPU", "sse", true},
     {"cpu", "ADJOIN_CPU", "avx2", true},
-    {"vulkan", "ADJOIN_VULKAN_MASK", "all", true},
+    {"vulkan", "ADJOIN_VULKAN_MASK", "all,-shaderSignedZeroInfNanPreserveFloat32", true},
     {"vulkan", "ADJOIN_VULKAN_MASK", "bufferDeviceAddress,maxPushConstantsSize=32", true},
     {"vulkan", "ADJOIN_VULKAN_MASK", "shaderInt8,shaderInt16,vulkanMemoryModel", true},
     {"vulkan", "ADJOIN_VULKAN_MASK",

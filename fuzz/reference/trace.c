@@ -62,8 +62,10 @@ static double slope_at(Op op, uint32_t position, double x, double y, double r) {
 
 // Beyond these a slope's own arithmetic may overflow, or lose its digits.
 static bool is_tame(Op op, double x, double y) {
-    if (op == OP_MUL || op == OP_ABS)
+    if (op == OP_MUL)
         return true;
+    if (op == OP_ABS) // a device may take a subnormal for zero
+        return x == 0 || fabs(x) >= 0x1p-126;
     double limit = op == OP_POW ? 0x1p6 : 0x1p50;
     bool is_small = fabs(x) < 1 / limit || fabs(y) < 1 / limit;
     bool divides = op == OP_POW || op == OP_ATAN2 || op == OP_LOG || op == OP_SQRT;

@@ -195,6 +195,8 @@ ARENA_TEST(transfers_cross_the_pieces_of_a_long_array) {
 ARENA_TEST(a_mask_that_names_nothing_is_an_error) {
     (void)arena;
     assert_string_equal(vulkan_parse_mask(" shaderInt8, ,maxTexelBufferElements=0").fault, "");
+    assert_int_equal(vulkan_parse_mask("all,-shaderInt8").features,
+                     vulkan_parse_mask("all").features ^ FEATURE_BIT(FEATURE_INT8));
     assert_contains(vulkan_parse_mask("all,shaderInt").fault, "unknown name 'shaderInt'");
     assert_contains(vulkan_parse_mask("shaderInt8=0").fault, "unknown name");
     assert_contains(vulkan_parse_mask("maxPushConstantsSize").fault, "maxPushConstantsSize=N");

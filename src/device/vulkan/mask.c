@@ -1,4 +1,5 @@
-// A mask is a list, with commas between, of names to hide and of limits as NAME=VALUE.
+// A mask is a list, with commas between, of names to hide, of exceptions as -NAME, and of limits as
+// NAME=VALUE.
 
 #include "device/vulkan/mask.h"
 
@@ -37,6 +38,8 @@ static bool is_named(const char *word, size_t length, const char *name) {
 
 // Returns whether the word names anything.
 static bool hide(Mask *mask, const char *word, size_t length) {
+    bool is_exception = *word == '-';
+    word += is_exception, length -= is_exception;
     bool all = is_named(word, length, "all");
     Features features = 0;
     Formats formats = 0;
@@ -46,8 +49,8 @@ static bool hide(Mask *mask, const char *word, size_t length) {
     for (TexelFormat format = NO_FORMAT + 1; format < FORMAT_COUNT; format++)
         if (is_named(word, length, format_names[format]))
             formats |= FORMAT_BIT(format);
-    mask->features |= features;
-    mask->formats |= formats;
+    mask->features = is_exception ? mask->features & ~features : mask->features | features;
+    mask->formats = is_exception ? mask->formats & ~formats : mask->formats | formats;
     return features || formats;
 }
 
