@@ -29,6 +29,7 @@ def can_run(words, variables, options, uses_vulkan):
     usual = os.environ | (vulkan_tools.environment() if uses_vulkan else {})
     return (
         words[0] == str(vulkan_tools.COMMAND)
+        and words[1:2] != ["fuzz"]  # which forks, and so cannot use a driver that has started
         and threading.current_thread() is threading.main_thread()
         and options.keys() == {"cwd"}
         and read_once(variables) == read_once(server.variables if server else usual)

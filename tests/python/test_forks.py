@@ -103,8 +103,10 @@ def test_a_child_forked_from_a_gpu_gets_an_error_and_exits(tmp_path, name):
                     aj.init(asked, enable_fallback=False)
                 except aj.AdjoinRuntimeError as error:
                     assert "method 'spawn'" in str(error), error
-                else:
-                    assert False
+                else:  # a driver that the parent never started
+                    assert asked is aj.gpu and aj.cfg.arch is not arch
+                    add(y := aj.field(aj.i32, 4), 1)
+                    assert y[3] == 100
 
         in_child(child)
         add(x, 1)

@@ -669,6 +669,7 @@ def test_the_crane_learns(target, crane, rounds, goal, tmp_path):
         assert len(picture.getcolors(1 << 16)) > 10
 
 
+@pytest.mark.cpu_only("a GPU cannot be used across a fork")
 def test_a_forked_child_does_not_wait_for_another_threads_call():
     open_device("cpu")
     operation = aj.torch.function(square, outputs=["x"])
