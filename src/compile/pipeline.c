@@ -308,6 +308,8 @@ static Function *lower_operations(Pipeline *pipeline, const Task *task, Function
     if (ir_contains(f, OP_LOCAL))
         NEXT(promote_locals, f);
     NEXT(forward_memory, f);
+    if (!task->cooperates)
+        NEXT(remove_dead_stores, f);
     NEXT(lower_hints, f, target);
     NEXT(simplify, f);
     NEXT(lower_booleans, f);

@@ -10,6 +10,7 @@ Function *promote_locals(const Function *function);
 Function *simplify(const Function *function);
 Function *number_values(const Function *function); // the part of `simplify` that folds nothing
 Function *forward_memory(const Function *function);
+Function *remove_dead_stores(const Function *function);
 Function *hoist_invariants(const Function *function);
 Function *remove_dead_code(const Function *function);
 Function *contract(const Function *function);

@@ -102,6 +102,19 @@ ARENA_TEST(a_load_is_forwarded_past_writes_that_surely_miss_it) {
                  "store @y, %i, %s|yield 1:u1|}");
 }
 
+ARENA_TEST(a_store_is_dropped_only_if_it_is_surely_overwritten_unseen) {
+    assert_becomes(arena, remove_dead_stores,
+                   "%j:i32 = add %i, 1:i32|store @y, %i, $a|%p:f32 = load @y, %j|store @y, %i, %p",
+                   "%j:i32 = add %i, 1:i32|%p:f32 = load @y, %j|store @y, %i, %p");
+    assert_stays(arena, remove_dead_stores, "store @y, %i, $a|store @y, $n, $a");
+    assert_stays(arena, remove_dead_stores,
+                 "store @y, %i, $a|%p:f32 = load @z, $n|store @y, %i, %p");
+    assert_stays(arena, remove_dead_stores,
+                 "store @y, %i, $a|%c:u1 = lt $n, %i|if %c {|store @y, %i, 1:f32|}");
+    assert_stays(arena, remove_dead_stores,
+                 "store @y, %i, $a|%c:u1 = lt $n, %i|message #0 %c|store @y, %i, 1:f32");
+}
+
 ARENA_TEST(a_hoisted_load_runs_only_if_its_loop_does) {
     assert_becomes(arena, hoist_invariants,
                    "loop $n, 1:u1 (%c:i32) {|%p:f32 = load @x, %i|store @y, %c, %p|yield 1:u1|}",
@@ -152,6 +165,7 @@ int main(void) {
         cmocka_unit_test(a_value_is_reused_only_where_it_is_visible),
         cmocka_unit_test(a_carried_value_that_only_feeds_itself_is_dead),
         cmocka_unit_test(a_load_is_forwarded_past_writes_that_surely_miss_it),
+        cmocka_unit_test(a_store_is_dropped_only_if_it_is_surely_overwritten_unseen),
         cmocka_unit_test(a_hoisted_load_runs_only_if_its_loop_does),
         cmocka_unit_test(only_a_product_with_one_use_is_contracted),
         cmocka_unit_test(an_atomic_is_relaxed_only_where_one_iteration_owns_the_cell),
