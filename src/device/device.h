@@ -183,6 +183,7 @@ struct Device {
     uint32_t generation;     // of the process that opened it, if it has a driver
     uint64_t memory_size;
     uint64_t largest_allocation;
+    size_t allocations;      // of large arrays in the host's memory, so far
     uint64_t largest_window; // unless zero, a longer array is slower to reach
 };
 

@@ -22,24 +22,38 @@ static size_t margin(size_t size) {
 #endif
 }
 
+typedef struct HostMemory {
+    Memory memory;
+    size_t lead; // the bytes of its block that come before it
+} HostMemory;
+
+// Large blocks all start on a page. A load would then wait for any recent store to the same place
+// in another array, since processors compare only the low 12 bits at first.
+static size_t stagger(Device *device, size_t size) {
+    enum { PAGE = 4096, STEP = 9 * 64 };
+    return size < 4 * PAGE || !margin(size) ? 0 : device->allocations++ * STEP % PAGE;
+}
+
 aj_status host_allocate(Device *device, size_t size, Memory **memory) {
-    Memory *made = heap_allocate(device->environment, sizeof(Memory));
+    HostMemory *made = heap_allocate(device->environment, sizeof(HostMemory));
     if (!made)
         return AJ_ERROR_MEMORY;
-    char *block = os_allocate(device->environment, size + 2 * margin(size));
+    size_t lead = margin(size) + stagger(device, size);
+    char *block = os_allocate(device->environment, lead + size + margin(size));
     if (!block) {
         free(made);
         return AJ_ERROR_MEMORY;
     }
-    *made = (Memory){.size = size, .host = block + margin(size)};
-    *memory = made;
+    *made = (HostMemory){{.size = size, .host = block + lead}, lead};
+    *memory = &made->memory;
     return AJ_OK;
 }
 
 void host_release(Device *device, Memory *memory) {
     (void)device;
+    size_t lead = memory ? ((HostMemory *)memory)->lead : 0;
     if (memory)
-        os_release(memory->host - margin(memory->size), memory->size + 2 * margin(memory->size));
+        os_release(memory->host - lead, lead + memory->size + margin(memory->size));
     free(memory);
 }
 
