@@ -62,6 +62,29 @@ SOURCE = """
     def label_pairs(y: Grid):
         for i, j in aj.ndrange(y.shape[0], 2):
             y[i, j] = 1000 * i + j
+
+    @aj.kernel
+    def tally(x: Floats, rows: aj.types.NDArray[aj.i32, 1], points: Points, y: Floats):
+        for i in x:
+            for k in range(rows.shape[0]):
+                if x[i] != k % 5:
+                    points[rows[k]] += aj.Vector([x[i], 1, k % 3])
+                y[rows[k]] += x[i]
+
+    @aj.kernel
+    def pull(order: aj.types.NDArray[aj.i32, 1], points: Points, sums: Points, copies: Points):
+        for i in order:
+            point = points[order[i]]
+            sums[order[i]] += point * (i % 3)
+            copies[order[i]] = point
+
+    @aj.kernel
+    def blur(x: Grid, y: Grid):
+        for i, j in x:
+            if 0 < i < x.shape[0] - 1 and j > 0 and j < x.shape[1] - 2:
+                y[i, j] = x[i - 1, j] + 2 * x[i + 1, j - 1] + 3 * x[i, j + 2]
+            else:
+                y[i, j] = -x[i, j]
 """
 
 
@@ -119,6 +142,42 @@ def test_a_loss_and_the_gradients_of_shared_weights_accumulate_in_registers(env)
     np.testing.assert_array_equal(result["weights.grad"], [2 * residual @ x, 2 * residual.sum()])
     assert choices(kernel.explain(), "atomic") == {"accumulate"}
     assert choices(kernel.explain("--grad"), "atomic") == {"accumulate"}
+
+
+@pytest.mark.parametrize("cells", [7, 140_000], ids=["few", "more_than_a_table_holds"])
+def test_adds_to_cells_that_the_lanes_share_are_summed_across_them_late(env, cells):
+    kernel, x = on_cpu("tally", env), whole_numbers(83)
+    rows = np.random.default_rng(2).integers(0, cells, max(cells // 5, 50)).astype("i4")
+    result = kernel.run(x=x, rows=rows, points=zeros(cells, 3), y=zeros(cells))
+    k = np.arange(len(rows))
+    taken = x != k[:, None] % 5
+    terms = [taken @ x, taken.sum(1), taken.sum(1) * (k % 3)]
+    expected = np.stack([np.bincount(rows, term, cells) for term in terms], 1)
+    np.testing.assert_array_equal(result["points"], expected)
+    np.testing.assert_array_equal(result["y"], np.bincount(rows, minlength=cells) * x.sum())
+    assert choices(kernel.explain(), "reduction") == {"deferred"}
+
+
+def test_vectors_at_listed_indices_are_right_in_runs_and_out_of_them(env):
+    kernel, points = on_cpu("pull", env), whole_numbers(COUNT, 3)
+    rng = np.random.default_rng(2)
+    runs = [np.arange(start, COUNT)[: rng.integers(70)] for start in rng.integers(0, COUNT, 9000)]
+    order = np.concatenate(runs).astype("i4")
+    result = kernel.run(order=order, points=points, sums=points, copies=zeros(COUNT, 3))
+    weights = np.bincount(order, np.arange(len(order)) % 3, COUNT)
+    np.testing.assert_array_equal(result["sums"], points * (1 + weights[:, None]))
+    np.testing.assert_array_equal(result["copies"][order], points[order])
+    bundles = [each for each in kernel.explain()["decisions"] if each["choice"] == "bundle"]
+    assert {each["topic"] for each in bundles} == {"access", "atomic"}
+    assert all("lanes move together" in each["reason"] for each in bundles)
+
+
+def test_the_interior_of_a_grid_needs_no_mask(env):
+    kernel, x = on_cpu("blur", env), whole_numbers(5, 83)
+    expected = -x
+    expected[1:-1, 1:-2] = x[:-2, 1:-2] + 2 * x[2:, :-3] + 3 * x[1:-1, 3:]
+    np.testing.assert_array_equal(kernel.run(x=x, y=zeros(5, 83))["y"], expected)
+    assert choices(kernel.explain(), "branch") == {"interior"}
 
 
 def check_squaring(kernel):

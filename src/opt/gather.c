@@ -126,25 +126,6 @@ static Value has_iterations(Builder *builder, const Shift *near, const Shift *fa
 
 typedef VECTOR(const Shift *) Shifts;
 
-// Most cells are reached from every shift, and so need no test for each.
-static void sum_terms(Gatherer *gatherer, Shifts shifts, const Shift *widest) {
-    Rewriter *rewriter = &gatherer->rewriter;
-    Builder *builder = &rewriter->builder;
-    ir_begin_if(builder, has_iterations(builder, &(Shift){0}, widest, widest));
-    for (uint32_t i = 0; i < shifts.count; i++) {
-        start_iteration(gatherer, shifts.items[i]);
-        rewrite_region(rewriter, &rewriter->from->body);
-    }
-    ir_begin_else(builder, NO_VALUES);
-    for (uint32_t i = 0; i < shifts.count; i++) {
-        start_iteration(gatherer, shifts.items[i]);
-        ir_begin_if(builder, has_iterations(builder, shifts.items[i], shifts.items[i], widest));
-        rewrite_region(rewriter, &rewriter->from->body);
-        ir_end(builder, NO_VALUES);
-    }
-    ir_end(builder, NO_VALUES);
-}
-
 // The cell's indices are those of any add, in the iteration that lies its shift before.
 static void add_to_cell(Gatherer *gatherer, uint32_t index) {
     Rewriter *rewriter = &gatherer->rewriter;
@@ -173,6 +154,29 @@ static void add_to_cell(Gatherer *gatherer, uint32_t index) {
     ir_end(builder, NO_VALUES);
 }
 
+// Most cells are reached from every shift, and so need no test for each.
+static void sum_terms(Gatherer *gatherer, Shifts shifts, const Shift *widest) {
+    Rewriter *rewriter = &gatherer->rewriter;
+    Builder *builder = &rewriter->builder;
+    ir_begin_if(builder, has_iterations(builder, &(Shift){0}, widest, widest));
+    for (uint32_t i = 0; i < shifts.count; i++) {
+        start_iteration(gatherer, shifts.items[i]);
+        rewrite_region(rewriter, &rewriter->from->body);
+    }
+    for (uint32_t i = 0; i < gatherer->stencils.count; i++)
+        add_to_cell(gatherer, i);
+    ir_begin_else(builder, NO_VALUES);
+    for (uint32_t i = 0; i < shifts.count; i++) {
+        start_iteration(gatherer, shifts.items[i]);
+        ir_begin_if(builder, has_iterations(builder, shifts.items[i], shifts.items[i], widest));
+        rewrite_region(rewriter, &rewriter->from->body);
+        ir_end(builder, NO_VALUES);
+    }
+    for (uint32_t i = 0; i < gatherer->stencils.count; i++)
+        add_to_cell(gatherer, i);
+    ir_end(builder, NO_VALUES);
+}
+
 static Function *write_gather(Gatherer *gatherer, Shifts shifts, const Shift *widest) {
     Rewriter *rewriter = &gatherer->rewriter;
     Builder *builder = &rewriter->builder;
@@ -191,8 +195,6 @@ static Function *write_gather(Gatherer *gatherer, Shifts shifts, const Shift *wi
         ir_set(builder, gatherer->sums[i].total, ir_float(builder, type, -0.0));
     }
     sum_terms(gatherer, shifts, widest);
-    for (uint32_t i = 0; i < gatherer->stencils.count; i++)
-        add_to_cell(gatherer, i);
     return remove_dead_code(simplify(promote_locals(remove_dead_code(builder->function))));
 }
 

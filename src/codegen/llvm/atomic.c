@@ -84,14 +84,45 @@ static Term is_address(Writer *writer, Term pointer) {
     return assign(writer, AJ_U1, 1, "icmp ne $v, null", pointer);
 }
 
+static void read_ledger(Writer *writer, Update *update) {
+    update->pages = member(writer, POINTER, LEDGER, offsetof(Ledger, pages));
+    update->first_page = member(writer, AJ_U64, LEDGER, offsetof(Ledger, first));
+    update->page_count = member(writer, AJ_U64, LEDGER, offsetof(Ledger, count));
+}
+
+// The worker's page for an address, which is NULL if it has none yet.
+static Term find_page(Writer *writer, Update update, Term address, Term *index, Term *within) {
+    Term number = assign(writer, AJ_U64, 1, "ptrtoint $v to i64", address);
+    *index = apply(writer, OP_SUB, apply_number(writer, OP_SHR, number, LEDGER_PAGE_BITS),
+                   update.first_page);
+    *index = apply(writer, OP_MIN, *index, update.page_count);
+    *within = apply_number(writer, OP_AND, number, (1 << LEDGER_PAGE_BITS) - 1);
+    return load_from(writer, POINTER, 1, element_address(writer, AJ_U64, update.pages, *index));
+}
+
+Term find_own_run(Writer *writer, Term wanted, bool has_ledger, Term *address, uint32_t size) {
+    Variable is_own = variable_from(writer, apply(writer, OP_AND, wanted, ALONE));
+    if (!has_ledger)
+        return read_variable(writer, is_own);
+    Variable place = variable_from(writer, *address);
+    wanted = apply(writer, OP_AND, wanted, invert(writer, ALONE));
+    Label shared = begin_if(writer, apply(writer, OP_AND, wanted, is_address(writer, LEDGER)));
+    Update update = {0};
+    read_ledger(writer, &update);
+    Term index, within, page = find_page(writer, update, *address, &index, &within);
+    Term fits =
+        apply_number(writer, OP_LE, within, (1 << LEDGER_PAGE_BITS) + LEDGER_OVERHANG - size);
+    set_variable(writer, is_own, apply(writer, OP_AND, fits, is_address(writer, page)));
+    set_variable(writer, place, element_address(writer, AJ_U8, page, within));
+    end_if(writer, shared);
+    *address = read_variable(writer, place);
+    return read_variable(writer, is_own);
+}
+
 // Nothing may use the result.
 static Term update_in_ledger(Writer *writer, Update update, Term address) {
-    Term number = assign(writer, AJ_U64, 1, "ptrtoint $v to i64", address);
-    Term index = apply(writer, OP_SUB, apply_number(writer, OP_SHR, number, LEDGER_PAGE_BITS),
-                       update.first_page);
-    index = apply(writer, OP_MIN, index, update.page_count);
-    Term slot = element_address(writer, AJ_U64, update.pages, index);
-    Variable page = variable_from(writer, load_from(writer, POINTER, 1, slot));
+    Term index, within;
+    Variable page = variable_from(writer, find_page(writer, update, address, &index, &within));
     Label known = begin_if(writer, invert(writer, is_address(writer, read_variable(writer, page))));
     Term opener = member(writer, POINTER, LEDGER, offsetof(Ledger, open));
     set_variable(writer, page,
@@ -100,7 +131,6 @@ static Term update_in_ledger(Writer *writer, Update update, Term address) {
 
     Term start = read_variable(writer, page);
     Label open = begin_if(writer, is_address(writer, start));
-    Term within = apply_number(writer, OP_AND, number, (1 << LEDGER_PAGE_BITS) - 1);
     update_alone(writer, update, element_address(writer, AJ_U8, start, within));
     open = begin_else(writer, open);
     update_atomically(writer, update, address);
@@ -120,9 +150,7 @@ static void write_each_way(Writer *writer, Update update, Updates *updates, void
     Label private = 0;
     if (update.has_ledger) {
         private = begin_if(writer, is_address(writer, LEDGER));
-        update.pages = member(writer, POINTER, LEDGER, offsetof(Ledger, pages));
-        update.first_page = member(writer, AJ_U64, LEDGER, offsetof(Ledger, first));
-        update.page_count = member(writer, AJ_U64, LEDGER, offsetof(Ledger, count));
+        read_ledger(writer, &update);
         updates(writer, update, update_in_ledger, data);
         private = begin_else(writer, private);
     }
@@ -181,12 +209,8 @@ static void reduce_into_cell(Simd *simd, Value atomic, Term values) {
          ledger_of(simd, atomic));
 }
 
-void add_to_cells(Simd *simd, Value atomic, Term sums) {
-    Writer *writer = &simd->writer;
-    Access access = ir_access(simd->function, atomic);
-    Update update = {OP_ATOMIC_ADD,
-                     {sums.type, sums.lanes, "%sums"},
-                     .has_ledger = simd->plan.accesses[atomic].ledger};
+void add_to_cells(Writer *writer, Term first, Term sums, Term alone, Term ledger) {
+    Update update = {OP_ATOMIC_ADD, {sums.type, sums.lanes, "%sums"}, .has_ledger = ledger.name};
     const char *name =
         arena_format(writer->arena, "cells.%s.%d", mangled(writer, sums), update.has_ledger);
     if (claim_function(writer->module, name)) {
@@ -197,10 +221,8 @@ void add_to_cells(Simd *simd, Value atomic, Term sums) {
         emit(&inner, "ret void");
         end_function(&inner);
     }
-    Term first = element_address(writer, sums.type, scalar_of(simd, access.memory),
-                                 scalar_of(simd, access.indices.items[0]));
-    emit(writer, "call fastcc void @$s($v, $v, $v, $v)", name, first, sums, simd->alone,
-         ledger_of(simd, atomic));
+    emit(writer, "call fastcc void @$s($v, $v, $v, $v)", name, first, sums, alone,
+         update.has_ledger ? ledger : NO_ADDRESS);
 }
 
 static Term identities(Simd *simd, Value atomic) {
@@ -378,7 +400,11 @@ void write_atomic(Simd *simd, Value atomic) {
         accumulate(simd, atomic, update);
         break;
     case ATOMIC_REDUCE:
-        reduce_into_cell(simd, atomic, where_active(simd, update.value, identities(simd, atomic)));
+        update.value = where_active(simd, update.value, identities(simd, atomic));
+        if (simd->plan.accesses[atomic].is_deferred)
+            defer_sums(simd, atomic, &update.value);
+        else
+            reduce_into_cell(simd, atomic, update.value);
         break;
     case ATOMIC_VECTOR:
         define_value(simd, atomic, update_plainly_if_alone(simd, atomic, update));

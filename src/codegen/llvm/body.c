@@ -43,10 +43,10 @@ static bool needs_guard(const Simd *simd, const Region *arm) {
 }
 
 // Arms that need no guard run first, so that a guarded arm that is skipped costs no select.
-static void write_divergent_if(Simd *simd, const Control *control, Term condition,
+static void write_divergent_if(Simd *simd, const Control *control, Value test,
                                const Home *results) {
     Writer *writer = &simd->writer;
-    Term outer = simd->mask;
+    Term outer = simd->mask, condition = vector_of(simd, test);
     uint32_t count = control->results.count;
     bool guarded[2] = {needs_guard(simd, &control->regions[0]),
                        needs_guard(simd, &control->regions[1])};
@@ -67,6 +67,22 @@ static void write_divergent_if(Simd *simd, const Control *control, Term conditio
     }
 }
 
+// A vector that lies wholly in the interior runs a copy of its arm with no mask.
+static void write_interior_if(Simd *simd, const Control *control, Value condition,
+                              const Home *results, uint32_t side) {
+    Writer *writer = &simd->writer;
+    Term outer = simd->mask, first = vector_of(simd, condition);
+    Term inside = narrowed(simd, side == 0 ? first : invert(writer, first));
+    Label open = begin_if(writer, every_lane(simd, inside));
+    simd->mask = FULL_MASK;
+    write_region(simd, &control->regions[side]);
+    put_all(simd, results, control->regions[side].yields.items, control->results.count, FULL_MASK);
+    simd->mask = outer;
+    open = begin_else(writer, open);
+    write_divergent_if(simd, control, condition, results);
+    end_if(writer, open);
+}
+
 static void write_if(Simd *simd, Value value) {
     const Control *control = ir_at(simd->function, value)->control;
     Value condition = ir_operand(simd->function, value, 0);
@@ -80,8 +96,10 @@ static void write_if(Simd *simd, Value value) {
         write_region(simd, &control->regions[1]);
         put_all(simd, results, control->regions[1].yields.items, count, FULL_MASK);
         end_if(&simd->writer, open);
+    } else if (simd->plan.interiors[value]) {
+        write_interior_if(simd, control, condition, results, simd->plan.interiors[value] - 1);
     } else {
-        write_divergent_if(simd, control, vector_of(simd, condition), results);
+        write_divergent_if(simd, control, condition, results);
     }
     define_all(simd, control->results.items, results, count);
 }

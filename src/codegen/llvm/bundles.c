@@ -66,17 +66,20 @@ static Term advanced(Writer *writer, Type type, Term address, uint64_t elements)
     return element_address(writer, type, address, constant(writer, AJ_I64, 1, elements));
 }
 
-// `members` gives the type, and for a store the values.
+// `members` gives the type, and for a write the values. An add is not atomic.
 static void move_densely(Writer *writer, Op op, Term first, Term *members, uint32_t count) {
     Term like = members[0];
-    if (op == OP_STORE)
+    if (op != OP_LOAD)
         regroup(writer, members, count, false);
     for (uint32_t i = 0; i < count; i++) {
         Term address = advanced(writer, like.type, first, (uint64_t)i * like.lanes);
-        if (op == OP_STORE)
-            store_to(writer, address, members[i]);
-        else
+        if (op == OP_ATOMIC_ADD)
+            members[i] = apply(writer, OP_ADD, load_from(writer, like.type, like.lanes, address),
+                               members[i]);
+        if (op == OP_LOAD)
             members[i] = load_from(writer, like.type, like.lanes, address);
+        else
+            store_to(writer, address, members[i]);
     }
     if (op == OP_LOAD)
         regroup(writer, members, count, true);
@@ -130,8 +133,9 @@ static Term lay_out_lanes(Writer *writer, const Term *members, uint32_t count) {
 
 // ---- Adds to cells that all lanes share
 
-// The sum of each member's lanes, side by side.
-static Term sum_lanes(Writer *writer, const Term *members, uint32_t count) {
+Term sum_lanes(Writer *writer, const Term *members, uint32_t count) {
+    if (count == 1)
+        return reduce_lanes(writer, OP_ADD, members[0]);
     Term rows[QUAD], pairs[2];
     for (uint32_t i = 0; i < QUAD; i++)
         rows[i] = members[MIN(i, count - 1)];
@@ -156,7 +160,16 @@ static void reduce_bundle(Simd *simd, const Bundle *bundle, Term *members) {
         members[i] = where_active(
             simd, members[i],
             constant_like(&simd->writer, members[i], identity_of(OP_ADD, members[i].type)));
-    add_to_cells(simd, bundle->members[0], sum_lanes(&simd->writer, members, bundle->count));
+    Value add = bundle->members[0];
+    if (simd->plan.accesses[add].is_deferred) {
+        defer_sums(simd, add, members);
+        return;
+    }
+    Term first = element_address(&simd->writer, members[0].type,
+                                 scalar_of(simd, ir_operand(simd->function, add, 0)),
+                                 scalar_of(simd, ir_operand(simd->function, add, 1)));
+    add_to_cells(&simd->writer, first, sum_lanes(&simd->writer, members, bundle->count),
+                 simd->alone, simd->plan.accesses[add].ledger ? ledger_of(simd, add) : (Term){0});
 }
 
 // ---- Functions
@@ -164,7 +177,7 @@ static void reduce_bundle(Simd *simd, const Bundle *bundle, Term *members) {
 typedef struct Mover {
     Op op;
     uint32_t count;
-    bool is_dense, has_ledger;
+    bool is_dense, is_listed, has_ledger;
     Term offsets, members[QUAD]; // as the function's parameters
     const char *result;          // its type
 } Mover;
@@ -178,25 +191,41 @@ static void finish_mover(Writer *writer, const Mover *mover, const Term *members
     emit(writer, "ret $s $s", mover->result, mover->op == OP_LOAD ? whole : "");
 }
 
+// Opens an `if` in which the lanes' elements fill a run, and gives its address. Indices from a
+// sorted list or a regular mesh often make one.
+static Label begin_run(Writer *writer, const Mover *mover, Term *first) {
+    Term offsets = mover->offsets;
+    Term offset = assign(writer, offsets.type, 1, "extractelement $v, i32 0", offsets);
+    Term is_run = apply_number(writer, OP_EQ, ACTIVE, (1U << offsets.lanes) - 1);
+    if (mover->is_listed) {
+        Term expected = apply(writer, OP_ADD, splat(writer, offset, offsets.lanes),
+                              steps(writer, offsets.type, offsets.lanes, mover->count));
+        is_run = apply(writer, OP_AND, is_run,
+                       reduce_mask(writer, "and", apply(writer, OP_EQ, offsets, expected)));
+    }
+    *first = element_address(writer, mover->members[0].type, BASE, offset);
+    if (mover->op == OP_ATOMIC_ADD)
+        is_run = find_own_run(writer, is_run, mover->has_ledger, first,
+                              mover->count * offsets.lanes * type_size(mover->members[0].type));
+    return begin_if(writer, is_run);
+}
+
 static void define_mover(LlvmText *module, const char *name, Mover mover, const char *parameters) {
     Writer function =
         begin_function(module, "internal fastcc $s @$s($s)", mover.result, name, parameters);
     Writer *writer = &function;
-    Term like = mover.members[0];
+    Term like = mover.members[0], first;
     Variable results[QUAD];
     for (uint32_t i = 0; i < mover.count; i++)
         results[i] = new_variable(writer, like.type, like.lanes);
-    Label open = 0;
-    for (int is_dense = mover.is_dense; is_dense >= 0; is_dense--) {
+    bool may_run = mover.is_dense || mover.is_listed;
+    Label open = may_run ? begin_run(writer, &mover, &first) : 0;
+    for (int is_run = may_run; is_run >= 0; is_run--) {
         Term members[QUAD];
         for (uint32_t i = 0; i < QUAD; i++)
             members[i] = mover.members[i];
-        if (is_dense) {
-            open = begin_if(writer, apply_number(writer, OP_EQ, ACTIVE, (1U << like.lanes) - 1));
-            Term offset =
-                assign(writer, mover.offsets.type, 1, "extractelement $v, i32 0", mover.offsets);
-            move_densely(writer, mover.op, element_address(writer, like.type, BASE, offset),
-                         members, mover.count);
+        if (is_run) {
+            move_densely(writer, mover.op, first, members, mover.count);
         } else if (mover.op == OP_LOAD) {
             load_apart(writer, mover.offsets, members, mover.count);
         } else {
@@ -206,9 +235,9 @@ static void define_mover(LlvmText *module, const char *name, Mover mover, const 
         }
         for (uint32_t i = 0; mover.op == OP_LOAD && i < mover.count; i++)
             set_variable(writer, results[i], members[i]);
-        open = is_dense ? begin_else(writer, open) : open;
+        open = is_run ? begin_else(writer, open) : open;
     }
-    if (mover.is_dense)
+    if (may_run)
         end_if(writer, open);
     for (uint32_t i = 0; mover.op == OP_LOAD && i < mover.count; i++)
         mover.members[i] = read_variable(writer, results[i]);
@@ -223,6 +252,7 @@ static void call_mover(Simd *simd, const Bundle *bundle, Term base, Term offsets
     Mover mover = {ir_op(simd->function, leader),
                    bundle->count,
                    bundle->is_dense,
+                   bundle->is_listed,
                    simd->plan.accesses[leader].ledger,
                    {offsets.type, offsets.lanes, "%offsets"},
                    .result = "void"};
@@ -240,9 +270,9 @@ static void call_mover(Simd *simd, const Bundle *bundle, Term base, Term offsets
     if (mover.op == OP_LOAD)
         mover.result = arena_format(writer->arena, "%s}", result.data);
     const char *name =
-        arena_format(writer->arena, "bundle.%s.%s.%u.%s.%d%d", op_table[mover.op].name,
+        arena_format(writer->arena, "bundle.%s.%s.%u.%s.%d%d%d", op_table[mover.op].name,
                      type_name(members[0].type), mover.count, type_name(offsets.type),
-                     mover.is_dense, mover.has_ledger);
+                     mover.is_dense, mover.is_listed, mover.has_ledger);
     if (claim_function(writer->module, name))
         define_mover(writer->module, name, mover, list_terms(writer, taken, count));
     const char *arguments = list_terms(writer, given, count);

@@ -64,15 +64,14 @@ Term mask_vector(Simd *simd, Term mask) {
     return (Term){AJ_U1, simd->lanes, text.data};
 }
 
-static Term reduce_mask(Simd *simd, const char *op, Term mask) {
-    Writer *writer = &simd->writer;
+Term reduce_mask(Writer *writer, const char *op, Term mask) {
     const char *name =
         arena_format(writer->arena, "llvm.vector.reduce.%s.%s", op, mangled(writer, mask));
     return call_intrinsic(writer, constant(writer, AJ_U1, 1, 0), name, TERMS(mask));
 }
 
-Term any_lane(Simd *simd, Term mask) { return reduce_mask(simd, "or", mask); }
-Term every_lane(Simd *simd, Term mask) { return reduce_mask(simd, "and", mask); }
+Term any_lane(Simd *simd, Term mask) { return reduce_mask(&simd->writer, "or", mask); }
+Term every_lane(Simd *simd, Term mask) { return reduce_mask(&simd->writer, "and", mask); }
 
 Term active_bits(Simd *simd) {
     Writer *writer = &simd->writer;

@@ -22,7 +22,7 @@ typedef struct Slot {
     Text *gap;      // just after its definition, for what later uses turn out to need
     uint32_t part;  // that defines it
     Cell cell;      // where it is parked, once another part uses it
-    uint64_t start; // of a private or a common array, in scratch memory
+    uint64_t start; // in scratch memory, of a private or a common array or of an add's table
 } Slot;
 
 // A register that gathers an atomic's operands for a whole block.
@@ -44,6 +44,7 @@ typedef struct Simd {
     uint64_t scratch_used; // by the private arrays now in scope
     VECTOR(Accumulator) accumulators;
     Map accumulator_index; // by array and offset
+    uint32_t entries;      // in each table of deferred sums
 
     const char *name;     // of the task's own function
     VECTOR(Writer) parts; // they stay open until the task ends
@@ -75,6 +76,7 @@ Term narrowed(Simd *simd, Term condition);
 Term where_active(Simd *simd, Term value, Term otherwise);
 
 Term mask_vector(Simd *simd, Term mask);
+Term reduce_mask(Writer *writer, const char *op, Term mask); // by "and" or "or"
 Term any_lane(Simd *simd, Term mask);
 Term every_lane(Simd *simd, Term mask);
 
@@ -181,6 +183,18 @@ void store_lanes(Simd *simd, Value access, Term value);
 
 void write_bundle(Simd *simd, const Bundle *bundle);
 
+// The sum of each member's lanes, side by side.
+Term sum_lanes(Writer *writer, const Term *members, uint32_t count);
+
+// ---- Deferred sums (deferred.c)
+
+// Before a block's first iteration, and after its last.
+void start_deferred_sums(Simd *simd);
+void flush_deferred_sums(Simd *simd);
+
+// `add` is alone or the first of its bundle. Inactive lanes must hold what adds nothing.
+void defer_sums(Simd *simd, Value add, const Term *vectors);
+
 // ---- Atomics (atomic.c)
 
 // Parameters of the functions that go lane by lane.
@@ -192,8 +206,12 @@ void write_bundle(Simd *simd, const Bundle *bundle);
 // The argument for LEDGER.
 Term ledger_of(Simd *simd, Value atomic);
 
-// Adds each lane of `sums` to a cell, from that of an atomic whose lanes share it on.
-void add_to_cells(Simd *simd, Value atomic, Term sums);
+// Adds each lane of `sums` to a cell, from `first` on. The ledger may be absent.
+void add_to_cells(Writer *writer, Term first, Term sums, Term alone, Term ledger);
+
+// In such a function, whether `wanted` holds and the worker may add to `size` bytes from `address`
+// with no atomic. If so, `address` becomes where it does that.
+Term find_own_run(Writer *writer, Term wanted, bool has_ledger, Term *address, uint32_t size);
 
 // In such a function, stores or adds a vector like `element` for each active lane. They lie at
 // `quads`, LONGEST_BUNDLE elements apart.

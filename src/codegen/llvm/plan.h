@@ -28,20 +28,23 @@ typedef struct Bundle {
     uint32_t count;
     uint32_t leader; // the member in whose place all of them run
     bool is_dense;   // each lane's elements follow those of the lane before
+    bool is_listed;  // they may, since its index is loaded
 } Bundle;
 
 typedef struct AccessPlan {
     const Bundle *bundle; // or NULL
     Reach reach;
     AtomicPath atomic;
-    uint32_t ledger; // one more than its buffer, if that is summed; or zero
-    bool streams;    // a store that can go around the cache
+    uint32_t ledger;  // one more than its buffer, if that is summed; or zero
+    bool is_deferred; // a reduced add, whose lanes are summed only when the block ends
+    bool streams;     // a store that can go around the cache
 } AccessPlan;
 
 typedef struct TaskPlan {
     const Shape *shapes;
     const uint32_t *uses;
     AccessPlan *accesses; // for each value
+    uint8_t *interiors;   // for an `if`, one more than the arm that is written twice; or zero
     bool splits_tail;     // the body is written twice, so that full vectors need no mask
     bool has_parts;       // it is written as several functions
     TaskNeeds needs;      // all but the work and the size of the scratch memory

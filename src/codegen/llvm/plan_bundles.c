@@ -164,6 +164,23 @@ static int by_constant(const void *first, const void *second) {
     return a->access < b->access ? -1 : 1;
 }
 
+// Whether only integers from memory make the lanes' offsets differ.
+static bool is_listed(const Bundler *bundler, Value access) {
+    const Function *function = bundler->function;
+    Offset offset = offset_of(function, access);
+    bool has_load = false;
+    for (uint32_t i = 0; i < offset.count; i++) {
+        Value term = offset.pattern.values[i];
+        if (bundler->plan->shapes[term].variation == UNIFORM)
+            continue;
+        term = ir_op(function, term) == OP_CAST ? ir_operand(function, term, 0) : term;
+        if (ir_op(function, term) != OP_LOAD || !type_in(ir_type(function, term), INTEGERS))
+            return false;
+        has_load = true;
+    }
+    return has_load;
+}
+
 static void add_bundle(Bundler *bundler, Bundle bundle) {
     uint32_t dense = dense_length(bundler, bundle.members[0]);
     bool is_load = ir_op(bundler->function, bundle.members[0]) == OP_LOAD;
@@ -172,6 +189,7 @@ static void add_bundle(Bundler *bundler, Bundle bundle) {
         (bundle.count < dense && bundler->plan->accesses[bundle.members[0]].reach == REACH_STRIDED))
         return;
     bundle.is_dense = bundle.count == dense;
+    bundle.is_listed = !dense && is_listed(bundler, bundle.members[0]);
     for (uint32_t i = 1; i < bundle.count; i++)
         if ((bundle.members[i] < bundle.members[bundle.leader]) == is_load)
             bundle.leader = i;

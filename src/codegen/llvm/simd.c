@@ -47,6 +47,7 @@ static void write_prologue(Simd *simd, const Task *task) {
     define_leaves(simd, task);
     write_invariants(simd);
     start_accumulators(simd);
+    start_deferred_sums(simd);
 }
 
 // ---- Iterations
@@ -177,6 +178,7 @@ static void write_flat(Simd *simd) {
 // Streaming stores are weakly ordered, and must be visible before the block counts as done.
 static void write_epilogue(Simd *simd) {
     flush_accumulators(simd);
+    flush_deferred_sums(simd);
     if (simd->plan.needs.streamed_size > 0) {
         Label skip = begin_if(&simd->writer, simd->streaming);
         call_intrinsic(&simd->writer, (Term){0}, "llvm.x86.sse.sfence", NULL, 0);

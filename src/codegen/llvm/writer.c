@@ -314,11 +314,17 @@ static void jump(Writer *writer, Label target, Label next) {
     place_label(writer, next);
 }
 
-Label begin_if(Writer *writer, Term condition) {
+static Label branch(Writer *writer, Term condition, const char *weights) {
     Label then = writer->names++, otherwise = writer->names++;
-    emit(writer, "br $v, label %b$u, label %b$u", condition, then, otherwise);
+    emit(writer, "br $v, label %b$u, label %b$u$s", condition, then, otherwise, weights);
     place_label(writer, then);
     return otherwise;
+}
+
+Label begin_if(Writer *writer, Term condition) { return branch(writer, condition, ""); }
+
+Label begin_unlikely(Writer *writer, Term condition) {
+    return branch(writer, condition, ", !prof !{!\"branch_weights\", i32 1, i32 200}");
 }
 
 Label begin_else(Writer *writer, Label open) {

@@ -121,6 +121,7 @@ void set_variable(Writer *writer, Variable variable, Term value);
 typedef uint32_t Label;
 
 Label begin_if(Writer *writer, Term condition);
+Label begin_unlikely(Writer *writer, Term condition); // an `if` that is seldom taken
 Label begin_else(Writer *writer, Label open);
 void end_if(Writer *writer, Label open);
 

@@ -24,6 +24,7 @@ enum {
     LAUNCHES_WITHOUT_LEDGERS = 15, // after one whose adds were too scattered for them
     MIN_BLOCKS_EACH = 4,
     MAX_BLOCKS_EACH = 64,
+    SUMMING_VECTORS = 16,
     // A sum is accumulated in each block and then across blocks, which bounds its rounding error.
     MAX_BLOCK = 1 << 16,
     // An output of this many bytes would push everything else out of the cache, and itself too.
@@ -184,6 +185,10 @@ static void run_shared(Scheduler *scheduler, TimedRun *timed, Variant *variant, 
 
     double fitting = variant->pace * (double)left / workers / BLOCK_SECONDS;
     uint64_t blocks = workers * (uint64_t)MAX(MIN_BLOCKS_EACH, MIN(fitting, MAX_BLOCKS_EACH));
+    // Each block ends by applying the sums that it has put off.
+    if (variant->needs.summed)
+        blocks = MAX(MIN(blocks, left / variant->lanes / SUMMING_VECTORS),
+                     (uint64_t)workers * MIN_BLOCKS_EACH);
     timed->run.alone = false;
     if (variant->without_ledgers)
         variant->without_ledgers--;
