@@ -21,6 +21,6 @@ def test_only_these_variables_belong_to_the_process():
     assert sorted(re.findall(writable, table)) == sorted([
         "gate", "starting", "depth", "starting_depth", "holds_gate", "generation", "is_torn",
         "first_owner", "has_unguarded_exits",  # base/foreign.c
-        "host", "amdgpu",  # toolchain/libllvm.c
+        "x86", "arm", "amdgpu",  # toolchain/libllvm.c
         "plain_instance", "idle_validating_instance", "owner", "owner", "owner",  # the drivers
     ])  # fmt: skip
