@@ -1,6 +1,6 @@
-"""Measures how compile time grows with the kernel: each shape at N and at 10 N.
+"""Measures how compile time grows with the kernel: each shape by N and by 10 N.
 
-Times are the command's CPU seconds, less those for the same shape at size 1, so other work on the
+Times are the CPU seconds that so much more adds to the same shape at size 1, so other work on the
 machine matters little. docs/limits.md explains the columns.
 """
 
@@ -190,7 +190,8 @@ def main() -> None:
         n = round(n * options.scale)
         for flags in ([], ["--grad"]):
             start, small, large = (
-                measure(make(size), flags, columns, options.rounds) for size in (1, n, 10 * n)
+                measure(make(size), flags, columns, options.rounds)
+                for size in (1, 1 + n, 1 + 10 * n)
             )
             times = [(large[c] - start[c], max(small[c] - start[c], 1e-5)) for c in columns]
             cells = " | ".join(f"{1000 * a:,.0f} ({a / b:.1f})" for a, b in times)
