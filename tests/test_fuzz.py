@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import amdgpu_tools
 import vulkan_tools
 from harness import COMMAND, ROOT, command, execute, fails
 
@@ -76,6 +77,7 @@ def test_hip_shows_no_difference_either(tmp_path):
     compare_random_programs("hip", tmp_path)
 
 
+@pytest.mark.skipif(amdgpu_tools.llvm_version() < 20, reason="needs a GlobalISel newer than 19's")
 def test_the_two_selectors_choose_the_same_kinds_of_instruction(tmp_path):
     result = fuzz(tmp_path, "--target", "amdgpu:gfx1100", "--count", 12)
     assert_no_finding(result, 12)
