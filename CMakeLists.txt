@@ -12,8 +12,6 @@ option(ADJOIN_LIBFUZZER "Build tests/parsers with libFuzzer and both sanitizers;
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -37,6 +35,8 @@ if(ADJOIN_LIBFUZZER)
     -fno-sanitize=pointer-overflow -fno-sanitize-recover=all -D__SANITIZE_ADDRESS__)
   add_link_options(-fsanitize=address,undefined)
 endif()
+# Releases of CMake differ in where they would put this, and ccache could not share their objects.
+add_compile_options(-std=c11)
 
 find_package(Threads REQUIRED)
 set(system_libraries m Threads::Threads ${CMAKE_DL_LIBS})

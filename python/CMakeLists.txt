@@ -46,6 +46,7 @@ endforeach()
 if(SKBUILD)
   install(TARGETS adjoin_private adjoin_python python_command
     LIBRARY DESTINATION adjoin RUNTIME DESTINATION adjoin/bin)
+  install(FILES _adjoin_command.py DESTINATION .)
   install(FILES ${python_prelude} DESTINATION adjoin/prelude)
   install(FILES ${man_page} DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1)
 endif()

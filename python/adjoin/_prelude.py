@@ -1,7 +1,7 @@
 """Runs the compiler's prelude as Python, so that `math` and the cofactor formulas are written once.
 
-The prelude's files are installed beside this one. Here they get an `aj` of their own, in which a
-scalar is a `Matrix` with no axes, since a kernel's scalars have a `dtype` that can be called.
+The prelude's files are installed beside the extension. Here they get an `aj` of their own, in which
+a scalar is a `Matrix` with no axes, since a kernel's scalars have a `dtype` that can be called.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _functions, _scalar, _staging, types
+from . import _core, _functions, _scalar, _staging, types
 from ._errors import AdjoinTypeError
 from ._matrix import Matrix, unwrap, wrap
 
@@ -64,7 +64,7 @@ def _load(file: str) -> dict[str, Any]:
         "__is_float": types.is_real,
         "__width": lambda dtype: 8 * _scalar.scalar_type(dtype).numpy.itemsize,
     }
-    path = os.path.join(os.path.dirname(__file__), "prelude", f"{file}.py")
+    path = os.path.join(os.path.dirname(_core.__file__), "prelude", f"{file}.py")
     with open(path, encoding="utf-8") as source:
         exec(compile(source.read(), path, "exec"), names)
     return names

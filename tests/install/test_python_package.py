@@ -30,7 +30,7 @@ REMEDY = "libvulkan-dev and spirv-headers"
 PROGRAM = """
 import importlib.metadata, sys
 import adjoin.algorithms, adjoin.compat, adjoin.gui, adjoin.tools
-assert aj.__file__.startswith(sys.prefix)
+assert aj._core.__file__.startswith(sys.prefix)
 assert aj.Matrix([[2.0, 0.0], [1.0, 3.0]]).determinant() == 6 and aj.math.clamp(5, 0, 2) == 2
 print(importlib.metadata.version("adjoin"))
 """
@@ -70,9 +70,9 @@ def new_environment(folder):
     return folder / "env/bin"
 
 
-def pip_install(programs, requirement):
+def pip_install(programs, *requirement):
     pip = sys.executable, "-m", "pip", "--python", programs / "python"
-    return *pip, "install", "--quiet", "--no-compile", requirement
+    return *pip, "install", "--quiet", "--no-compile", *requirement
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +115,7 @@ def test_the_wheel_is_small_typed_and_has_the_library_once(source, wheel):
     assert {name for name in sizes if ".dist-info/" not in name} == {
         *tracked(source / "python", "adjoin"),
         *(f"adjoin/{name}" for name in built.split()),
+        "_adjoin_command.py",
         f"adjoin-{VERSION}.data/data/share/man/man1/adjoin.1",
     }
     assert {"adjoin/py.typed", "adjoin/_core.pyi"} <= sizes.keys()
@@ -136,6 +137,12 @@ def test_a_git_address_installs_with_vulkan(source, building, tmp_path):
     programs = new_environment(tmp_path)
     run(*pip_install(programs, f"git+file://{source}"), **building)
     check_environment(programs, tmp_path, "vulkan")
+
+
+def test_an_editable_install_finds_what_was_built(source, building, tmp_path):
+    programs = new_environment(tmp_path)
+    run(*pip_install(programs, "--editable", source), **building)
+    check_environment(programs, tmp_path, "interp")
 
 
 @pytest.fixture(scope="module")
