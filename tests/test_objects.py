@@ -1,4 +1,7 @@
-"""An object and its header compute what the interpreter or NumPy does, here and on Arm."""
+"""An object and its header compute what the interpreter or NumPy does, here and on Arm.
+
+ADJOIN_CPU chooses the instruction set for here, and ADJOIN_SEEDS asks for more random kernels.
+"""
 
 import os
 import re
@@ -16,6 +19,7 @@ from random_tiles import random_case
 
 RANDOM = np.random.default_rng(10)
 SEEDS = int(os.environ.get("ADJOIN_SEEDS", "6"))
+HERE = f"object:{os.environ.get('ADJOIN_CPU', '')}".rstrip(":")
 TYPES = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "f32", "f64"]
 
 
@@ -37,7 +41,7 @@ def interpreted(source, *flags):
     return kernel
 
 
-@pytest.fixture(params=["object", "object:aarch64"])
+@pytest.fixture(params=[HERE, "object:aarch64"])
 def target(request):
     return request.param
 
@@ -47,7 +51,7 @@ def make(target, tmp_path):
     return lambda source, *words: Program(tmp_path, source, target, *words)
 
 
-one_target = pytest.mark.parametrize("target", ["object"])
+one_target = pytest.mark.parametrize("target", [HERE])
 
 
 def test_a_loss_over_a_grid_of_vectors(make):
@@ -428,7 +432,7 @@ def test_templates_structs_results_chosen_gradients_and_duals(make):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_random_kernel_is_the_interpreters_or_is_spoken_of(tmp_path, seed, overwrites):
     case = properties.stable_case(seed, overwrites)
-    target = ["object:neon", "object", "object:sse" if IS_X86 else "object"][seed % 3]
+    target = ["object:neon", HERE, "object:sse" if IS_X86 else "object"][seed % 3]
     try:
         program = Program(tmp_path, case.source, target, "--grad", *case.flags)
     except CommandError as error:
