@@ -158,6 +158,22 @@ def test_a_module_assembles_as_it_is_and_a_broken_one_is_noticed(tmp_path):
     assert "red.global.add.s64" in cuda_tools.assemble(broken, "sm_90")
 
 
+@needs_wheels
+def test_a_clamp_is_hidden_in_a_way_that_the_optimising_assembler_survives():
+    source = """
+        @aj.kernel
+        def k(x: aj.types.NDArray[aj.f32, 1], n: aj.i32):
+            aj.loop_config(serialize=True)
+            for i in range(n):
+                x[0] += aj.Vector([1, 2, 3])[max(0, min(i - 2, 2))]
+    """
+    hidden = Kernel(source, device="cuda", flags=["--unchecked"], env=STAND_IN)
+    text = hidden.explain_text("--after", "codegen")
+    copies = re.findall(r"(?:min|max)\.s32 (%r\d+),.*\n\s*prmt\.b32 %r\d+, \1,", text)
+    assert len(copies) == len(re.findall(r"(?:min|max)\.s32", text)) >= 3
+    assert not cuda_tools.assemble(text, "sm_90", "-O3")
+
+
 DECLARATIONS = r"""
 #include <string.h>
 #include <stdio.h>

@@ -110,9 +110,9 @@ Operand ptx_apply(Emitter *emitter, Op op, Type type, const Operand *operands) {
     if ((op != OP_MIN && op != OP_MAX) || type_in(type, UNSIGNED) || type == AJ_I64)
         return result;
     // For sm_90, CUDA 13.0 fuses a clamp at zero with a comparison of its result, wrongly. It does
-    // not see through this copy.
+    // not see through this copy, and it crashes on one made by lop3.
     if (type_in(type, SIGNED))
-        return ptx_result(emitter, type, "lop3.b32 $, %s, 0, 0, 240", result);
+        return ptx_result(emitter, type, "prmt.b32 $, %s, 0, %u", result, 0x3210);
     // PTX orders the two zeros. The op table gives the second.
     return ptx_select(emitter, type, emit_plain(emitter, OP_EQ, type, operands), operands[1],
                       result);

@@ -160,9 +160,10 @@ static uint64_t on_bits(Opcode opcode, DataType type, const uint64_t *inputs) {
         uint64_t field = low_bits((unsigned)inputs[3]) << inputs[2];
         return (inputs[1] & ~field) | (inputs[0] << inputs[2] & field);
     }
-    for (int bit = 0; opcode == LOP3 && bit < 32; bit++) {
-        uint64_t row = (word >> bit & 1) * 4 + (inputs[1] >> bit & 1) * 2 + (inputs[2] >> bit & 1);
-        result |= (inputs[3] >> row & 1) << bit;
+    for (int byte = 0; opcode == PRMT && byte < 4; byte++) {
+        uint64_t selector = inputs[2] >> 4 * byte;
+        uint8_t chosen = (uint8_t)((inputs[1] << 32 | word) >> 8 * (selector & 7));
+        result |= (uint64_t)(selector & 8 ? (chosen >> 7) * 255 : chosen) << 8 * byte;
     }
     for (int bit = 0; opcode == BREV && bit < 32; bit++)
         result = result << 1 | (word >> bit & 1);

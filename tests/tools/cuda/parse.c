@@ -34,7 +34,7 @@ static const Spelling spellings[] = {
     PURE("mul.wide", "us", MUL), PURE("setp.eq", "busf", EQ), PURE("setp.ne", "bus", NE),
     PURE("setp.neu", "f", NE), PURE("setp.lt", "usf", LT), PURE("setp.le", "usf", LE),
     PURE("bfe", "us", BFE), PURE("bfi", "b", BFI), PURE("brev", "b", BREV), PURE("clz", "b", CLZ),
-    PURE("lop3", "b", LOP3),
+    PURE("prmt", "b", PRMT),
     PURE("cvt", "usf", CVT), PURE("cvt.rn", "f", CVT_NEAREST), PURE("cvt.rzi", "us", CVT_TRUNCATE),
     PURE("cvt.rmi", "f", CVT_FLOOR), PURE("cvt.rpi", "f", CVT_CEIL),
     PURE("activemask", "b", ACTIVE), PURE("shfl.sync.idx", "b", SHUFFLE),
