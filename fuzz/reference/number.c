@@ -143,6 +143,16 @@ static Number refine(Op op, Type type, const Number *operands, Number result) {
     return hull(type, result, widened(type, peak, ELEMENTARY_STEPS));
 }
 
+// A device may compare subnormals as zeros, and yet give either as it was.
+static Number with_ties_at_zero(Type type, const Number *operands, Number extreme) {
+    int64_t least = least_normal_rank(type);
+    if (MAX(operands[0].low, operands[1].low) > 0 || MIN(operands[0].high, operands[1].high) < -1)
+        return extreme;
+    Number tiny = {.low = MAX(MIN(operands[0].low, operands[1].low), -least),
+                   .high = MIN(MAX(operands[0].high, operands[1].high), least - 1)};
+    return hull(type, extreme, tiny);
+}
+
 static Number apply_to_bounds(Leeway leeway, Op op, Type result, Type type, const Number *given) {
     bool is_unary = op_table[op].form == FORM_UNARY || op_table[op].form == FORM_CONVERT;
     Number operands[] = {flushed(leeway, type, given[0]),
@@ -161,6 +171,8 @@ static Number apply_to_bounds(Leeway leeway, Op op, Type result, Type type, cons
     }
     if (!are_exact && type_in(type, FLOATS))
         all = refine(op, type, operands, all);
+    if ((op == OP_MIN || op == OP_MAX) && leeway.flushes && type_in(type, FLOATS) && !are_exact)
+        all = with_ties_at_zero(type, operands, all);
     return op == OP_BITCAST ? all : flushed(leeway, result, all);
 }
 
