@@ -9,7 +9,9 @@ import pytest
 
 import vulkan_tools
 from harness import Kernel, command, fails, zeros
+from spirv_rules import Module
 
+INTEGER_DIVISIONS = [134, 135, 137, 138, 139]  # opcodes
 DOT = """
     @aj.kernel
     def dot(x: aj.types.NDArray[aj.f32, 1], k: aj.f32, total: aj.types.NDArray[aj.f32, 1]):
@@ -33,6 +35,32 @@ def atomic_paths(report):
 def test_the_listed_device_runs_a_kernel():
     name = re.search(r"^vulkan:\d+", command("devices").stdout, re.MULTILINE)[0]
     assert Kernel(DOT, device=name).run(x=np.ones(5, "f4"), k=2, total=zeros(1))["total"] == [10]
+
+
+@pytest.mark.parametrize("dtype", ["u8", "i8"])
+def test_long_quotients_are_exact_without_the_drivers_division(dtype):
+    """Divisors of every length, and dividends at each side of a multiple."""
+    source = f"""
+        Longs = aj.types.NDArray[aj.{dtype[0]}64, 1]
+
+        @aj.kernel
+        def k(a: Longs, b: Longs):
+            for i in a:
+                a[i], b[i] = a[i] // b[i], a[i] % b[i]
+    """
+    rng, count = np.random.default_rng(0), 30_000
+    a, b = rng.integers(0, 2**64, (2, count), "u8") >> rng.integers(0, 64, (2, count), "u8")
+    a[:64], b[:64] = 2**64 - 1, np.arange(64)
+    b |= b == 0
+    a[64:] = (a // b * b + rng.integers(-1, 2, count).astype("u8"))[64:]
+    a, b = a.view(dtype), b.view(dtype)
+    if dtype == "i8":
+        a, b = a * rng.choice([-1, 1], count), b * rng.choice([-1, 1], count)
+        a[:2], b[:2] = -(2**63), [-(2**63), 3]
+    result = Kernel(source, device="vulkan").run(a=a, b=b)
+    np.testing.assert_array_equal([result["a"], result["b"]], np.divmod(a, b))
+    assert result.modules
+    assert not any(Module(code).all(op) for code in result.modules for op in INTEGER_DIVISIONS)
 
 
 def test_a_device_that_is_not_there_is_named():

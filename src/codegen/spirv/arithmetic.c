@@ -182,6 +182,8 @@ Id shader_apply(Shader *shader, Op op, Type type, Words operands) {
     const Id *ids = operands.items;
     bool is_approximate = type_in(type, FLOATS & ~shader->module->device->exact_division);
     shader->types |= TYPE_BIT(type);
+    if ((op == OP_DIV || op == OP_REM) && (type == AJ_I64 || type == AJ_U64))
+        return shader_divide_longs(shader, op, type, ids[0], ids[1]);
     if (op == OP_REM && type_in(type, SIGNED))
         return signed_remainder(shader, type, ids[0], ids[1]);
     if ((op == OP_MIN || op == OP_MAX) && type_in(type, FLOATS))

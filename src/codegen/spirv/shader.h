@@ -138,6 +138,9 @@ Id shader_constant(Shader *shader, Type type, Bits bits);
 Id shader_cast(Shader *shader, Type to, Type from, Id value);
 Id shader_bitcast(Shader *shader, Type to, Type from, Id value);
 
+// In division.c. The quotient or the remainder of i64 or u64, as C has them.
+Id shader_divide_longs(Shader *shader, Op op, Type type, Id a, Id b);
+
 // ---- arguments.c
 
 // Defines the grid and the leaves, and describes their arguments in the entry.
