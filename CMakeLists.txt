@@ -133,6 +133,7 @@ configure_file(cli/adjoin.1.in ${man_page} @ONLY)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/examples) # the sdist has neither these nor the benchmarks
   add_client(lynx_hare examples/lynx_hare adjoin_static)
+  add_client(tour examples/tour adjoin_static)
   if(has_vulkan)
     add_client(engine examples/engine adjoin_static)
   endif()

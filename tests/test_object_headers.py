@@ -6,7 +6,7 @@ import re
 import pytest
 
 from build_tools import SQUARE, write_kernel
-from harness import COMMAND, ROOT, command, fails
+from harness import ROOT, command, fails
 from object_tools import IS_X86, STRICT, build_object, declarations, execute, succeed
 
 SCALE = """
@@ -21,17 +21,6 @@ def run_program(folder, text, *objects, cc=("cc", "-std=c11"), under=()):
     (folder / "main.c").write_text(f"#include <stdio.h>\n{text}\n")
     succeed(folder, *cc, *STRICT, "main.c", "-x", "none", *objects, "-pthread", "-o", "main")
     return succeed(folder, *under, "./main")
-
-
-@pytest.mark.parametrize("position", [0, 2], ids=["here", "arm"])
-def test_the_manuals_example(tmp_path, position):
-    page = (ROOT / "docs/objects.md").read_text()
-    for text, name in re.findall(r"```\w+\n((?:#|//) (\w+\.\w+)\n.*?)```", page, re.DOTALL):
-        (tmp_path / name).write_text(text)
-    script = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[position]
-    path = f"{COMMAND.parent}:{os.environ['PATH']}"
-    assert succeed(tmp_path, "env", f"PATH={path}", "sh", "-ec", script) == "70; 10 20 30\n"
-    assert script.endswith("# 70; 10 20 30\n")
 
 
 def test_builds_of_one_kernel_meet_in_a_program_and_a_library(tmp_path):

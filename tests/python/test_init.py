@@ -5,7 +5,6 @@ import textwrap
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import programs
@@ -18,16 +17,6 @@ from adjoin import _runtime
 def run_python(folder, source):
     script = programs.write(folder, "import adjoin as aj\n" + textwrap.dedent(source))
     return programs.python(script, cwd=folder, timeout=60)
-
-
-@pytest.mark.parametrize(
-    "page", ["README", "docs/python", "docs/algorithms", "docs/formatted-arrays"]
-)
-def test_the_manuals_first_example_prints_what_it_says(tmp_path, page):
-    manual = (Path(__file__).parents[2] / f"{page}.md").read_text()
-    source = manual.split("```")[1].removeprefix("python\n")
-    promised = [line.split("# ")[1] for line in source.splitlines() if line.startswith("print")]
-    assert programs.output(run_python(tmp_path, source)) == promised != []
 
 
 # ---- Devices

@@ -16,6 +16,7 @@ import pytest
 
 import adjoin as aj
 from harness import ROOT
+from manual import blocks_of
 
 CASES = Path(__file__).with_name("mpi_cases.py")
 MPIEXEC = shlex.split(os.environ.get("ADJOIN_TEST_MPIEXEC", ""))
@@ -191,7 +192,6 @@ def test_what_is_no_failure_of_a_rank_ends_nothing(job):
 @pytest.mark.parametrize(
     ("text", "one", "other"),
     [
-        ("mpi.exchange_halo(aj.field(float, (6, 4 + odd)))", r"\(1, 4\)", r"\(1, 5\)"),
         (
             "with aj.ad.Tape(): [mpi.exchange_halo(x) for _ in range(2 + odd)]",
             "in the gradient of exchange_halo",
@@ -217,6 +217,11 @@ def test_what_is_no_failure_of_a_rank_ends_nothing(job):
 )
 def test_ranks_that_disagree_are_told_how(job, text, one, other):
     check_failure(job(text), 1, "the ranks disagree", one, other)
+
+
+def test_a_disagreement_reads_as_the_manual_shows(job):
+    done = job("mpi.exchange_halo(aj.field(float, (6, 4 + odd)))")
+    check_failure(done, 1, *map(re.escape, blocks_of("docs/mpi.md")[1].text.splitlines()))
 
 
 def test_a_disagreement_that_is_caught_still_fails_the_job(job):
@@ -273,7 +278,7 @@ def test_a_tensor_as_the_loss_counts_once_and_a_torch_operation_is_refused(tmp_p
 
 @pytest.mark.parametrize("ranks", [slow(1), 2, slow(4)])
 def test_the_manuals_program_prints_what_it_says(ranks, tmp_path):
-    source = re.findall(r"```python\n(.*?)```", (ROOT / "docs/mpi.md").read_text(), re.DOTALL)[0]
+    source = blocks_of("docs/mpi.md")[0].text
     (tmp_path / "job.py").write_text(source)
     assert mpiexec(ranks, tmp_path / "job.py").stdout == source.rpartition("# ")[2]
 
