@@ -5,7 +5,7 @@
 
 #include "base/os.h"
 #include "codegen/spirv/khronos.h"
-#include "codegen/spirv/spirv.h"
+#include "codegen/spirv/module.h"
 #include "compile/pipeline.h"
 #include "ir/build.h"
 #include "ir/text.h"
@@ -447,9 +447,17 @@ ARENA_TEST(matrices_need_their_features_and_the_memory_that_the_driver_reserves)
     assert_string_equal(multiply(&generation, false, 14592 + 8191), "scalar");
 }
 
+ARENA_TEST(the_two_kinds_of_half_are_two_types) {
+    Generation generation = prepare(arena, RICH);
+    SpirvModule module = spirv_start_module(arena, &generation.device);
+    assert_int_not_equal(spirv_shared_type(&module, SpvOpTypeFloat, WORDS(16)),
+                         spirv_shared_type(&module, SpvOpTypeFloat, WORDS(16, 0)));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_module_declares_only_what_it_uses),
+        cmocka_unit_test(the_two_kinds_of_half_are_two_types),
         cmocka_unit_test(narrow_storage_comes_with_its_extension),
         cmocka_unit_test(a_missing_feature_is_refused_by_name),
         cmocka_unit_test(a_poor_device_has_a_poor_target),

@@ -110,9 +110,10 @@ void spirv_decorate(SpirvModule *module, Words operands) {
 
 // `type` is zero if the declaration is itself a type.
 static Id declare_once(SpirvModule *module, SpvOp op, Id type, Words operands) {
-    uint32_t key[9] = {op, type}; // an image has the most operands
+    // An image has the most operands. The count tells bf16, whose encoding is zero, from f16.
+    uint32_t key[10] = {op, type, operands.count};
     for (uint32_t i = 0; i < operands.count; i++)
-        key[2 + i] = operands.items[i];
+        key[3 + i] = operands.items[i];
     Word *id = map_insert(module->arena, &module->shared, key, sizeof(key));
     if (!id->number) {
         id->number = spirv_new_id(module);
