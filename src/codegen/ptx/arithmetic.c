@@ -90,6 +90,12 @@ Operand ptx_divide_tamely(Emitter *emitter, Operand dividend, Operand divisor) {
     return ptx_apply(emitter, OP_FMA, AJ_F32, (Operand[]){inverse, rest, guess});
 }
 
+// A copy that the assembler of CUDA 13.0 does not see through; it crashes on one made by lop3. It
+// would fuse a clamp at zero with a comparison, wrongly, and take abs(INT32_MIN) to be positive.
+static Operand conceal(Emitter *emitter, Type type, Operand word) {
+    return ptx_result(emitter, type, "prmt.b32 $, %s, 0, %u", word, 0x3210);
+}
+
 Operand ptx_apply(Emitter *emitter, Op op, Type type, const Operand *operands) {
     if (op == OP_SELECT)
         return ptx_select(emitter, type, operands[0], operands[1], operands[2]);
@@ -107,12 +113,11 @@ Operand ptx_apply(Emitter *emitter, Op op, Type type, const Operand *operands) {
         return emit_plain(emitter, op, type, (Operand[3]){operands[0], count});
     }
     Operand result = emit_plain(emitter, op, type, operands);
-    if ((op != OP_MIN && op != OP_MAX) || type_in(type, UNSIGNED) || type == AJ_I64)
+    bool is_extreme = op == OP_MIN || op == OP_MAX;
+    if (type_in(type, SIGNED) && type != AJ_I64 && (is_extreme || op == OP_ABS))
+        return conceal(emitter, type, result);
+    if (!is_extreme || !type_in(type, FLOATS))
         return result;
-    // For sm_90, CUDA 13.0 fuses a clamp at zero with a comparison of its result, wrongly. It does
-    // not see through this copy, and it crashes on one made by lop3.
-    if (type_in(type, SIGNED))
-        return ptx_result(emitter, type, "prmt.b32 $, %s, 0, %u", result, 0x3210);
     // PTX orders the two zeros. The op table gives the second.
     return ptx_select(emitter, type, emit_plain(emitter, OP_EQ, type, operands), operands[1],
                       result);
