@@ -252,6 +252,11 @@ Id shader_cast(Shader *shader, Type to, Type from, Id value) {
     if (to == AJ_F32 && from == AJ_U32 &&
         !spirv_has(shader->module->device, FEATURE_F32_ROUND_TO_EVEN))
         return float_of_halves(shader, value);
+    // NVIDIA's compiler looks through a narrowing from 64 bits and through a sign extension from
+    // 8 or 16, and gets some of what it finds there wrong.
+    if (type_in(from, INTEGERS) && type_in(to, INTEGERS) &&
+        (type_width(from) == 64 || (type_in(from, SIGNED) && type_width(from) < 32)))
+        value = conceal(shader, from, value);
     // NoContraction does not apply to conversions, and Mesa merges two without the first's
     // rounding.
     Id converted = shader_op(shader, conversion(to, from), to, WORDS(value));
