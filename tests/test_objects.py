@@ -199,7 +199,7 @@ def test_atomics_on_several_threads(make, pool):
                 aj.atomic_max(top[at[i] % 7], i)
                 order[aj.atomic_add(count[0], 1)] = i
     """
-    size, cells = 200_003, 30_000
+    size, cells = 400_003 if "avx512" in HERE else 200_003, 30_000
     at = RANDOM.integers(0, cells, size)
     given = {name: np.zeros(cells) for name in sums} | {"v": np.zeros((cells, 3))}
     found = make(source, "--unchecked").run(

@@ -58,7 +58,7 @@ RUN_KERNELS = re.compile(
     r"test_(checks|elementary|formats|forward|language|prelude|reverse|stencils)"
 )
 CHOOSE_THEIR_DEVICE = re.compile(
-    r"test_(compat|forks|full_disk|gui.*|init|mpi|offline_cache|signals|taichi_examples)\.py"
+    r"test_(compat|forks|full_disk|gui.*|init|mpi|offline_cache|python_scarcity|signals|taichi_examples)\.py"
 )
 
 

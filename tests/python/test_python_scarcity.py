@@ -5,6 +5,8 @@ ADJOIN_TEST_STRIDE=1 fails every one; otherwise a sample does.
 
 import _testcapi
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,6 +17,27 @@ STRIDE = int(os.environ.get("ADJOIN_TEST_STRIDE", "5"))
 
 # A generator that is being closed has nobody to tell.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
+
+# CPython 3.12.3 crashes on this, with nothing imported.
+PROBE = """
+import _testcapi
+for n in range(40):
+    try:
+        _testcapi.set_nomemory(n, n + 1)
+        try:
+            tuple(x for x in [1, 2])
+        finally:
+            _testcapi.remove_mem_hooks()
+    except MemoryError:
+        pass
+"""
+
+
+@pytest.fixture(autouse=True, scope="module")
+def sturdy_python():
+    if subprocess.run([sys.executable, "-c", PROBE], check=False).returncode:
+        pytest.skip("needs a CPython that survives a failed allocation of its own")
 
 
 @pytest.fixture(autouse=True)
