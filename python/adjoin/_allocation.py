@@ -9,7 +9,10 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from . import _core, _runtime
 from ._errors import AdjoinRuntimeError
@@ -181,6 +184,12 @@ class Allocation:
                 f"use needs_{name}=True, or call root.lazy_{name}()"
             )
         return found
+
+    def read(self, part: Part) -> NDArray[Any]:
+        """A copy on the host, in which bf16 is its bits."""
+        array, shape = self.array(part), (self.shape or ()) + self.element_shape_of(part)
+        array.read(values := np.empty(shape, self.dtype_of(part).numpy))
+        return values
 
     def clear(self, *path: str) -> None:
         """Zeroes a derivative, if it has that."""

@@ -223,9 +223,8 @@ class Cells(Container):
                 raise AdjoinSharingError(f"NumPy cannot see {self.dtype} as {dtype or 'float32'}")
             if copy is False or (is_same and _dlpack.device_of(self) == _dlpack.HOST):
                 return _dlpack.as_numpy(_dlpack.share(self, _dlpack.HOST))
-        array = self._core_array()
-        values = np.empty(self.shape + self._element_shape, self.dtype.numpy)
-        array.read(values)
+        self._core_array()  # which a subclass may refuse
+        values = self._allocation.read(self._part)
         if self.dtype is bf16:
             values = np.asarray(values.astype(np.uint32) << 16).view(np.float32)
         if isinstance(dtype, ScalarType):

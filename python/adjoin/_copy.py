@@ -4,6 +4,7 @@ import itertools
 import math
 from typing import Any
 
+from . import _runtime
 from ._allocation import VALUES, Allocation, Shape
 from ._cells import Cells
 from ._functions import cast
@@ -45,6 +46,8 @@ def _flat(cells: Cells) -> ScalarNdarray:
 
 
 def copy(target: Cells, source: Cells) -> None:
+    if inspector := _runtime.session().inspector:
+        inspector.note_copy(target, source)
     both = (target, source)
     if all(_is_line(_axes(each)) for each in both if each._allocation.is_borrowed):
         _launch(_flat(target), _flat(source), target.dtype)

@@ -110,8 +110,7 @@ def share(cells: Cells, place: Place) -> Memory:
 
 
 def _copy_to_host(cells: Cells) -> Memory:
-    values = np.empty(cells.shape + cells._element_shape, cells.dtype.numpy)
-    cells._core_array().read(values)
+    values = cells._allocation.read(cells._part)
     strides = tuple(stride // values.itemsize for stride in values.strides)
     return Memory(values, values.ctypes.data, cells.dtype.code, values.shape, strides, HOST, False)
 

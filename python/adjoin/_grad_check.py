@@ -36,12 +36,7 @@ def _parts() -> Iterator[tuple[Allocation, Part]]:
 
 
 def _take_snapshot() -> Snapshot:
-    snapshot = {}
-    for allocation, part in _parts():
-        shape = (allocation.shape or ()) + allocation.element_shape_of(part)
-        snapshot[allocation, part] = np.empty(shape, allocation.dtype_of(part).numpy)
-        allocation.array(part).read(snapshot[allocation, part])
-    return snapshot
+    return {(allocation, part): allocation.read(part) for allocation, part in _parts()}
 
 
 def _restore(snapshot: Snapshot) -> None:

@@ -48,6 +48,7 @@ class Session:
         self.on_write: dict[Any, Callable[[], None]] | None = None
         self.pairs_duals = False  # whatever gains a gradient gains a dual too
         self.observer: Observer | None = None  # told of each launch and write before it is made
+        self.inspector: Any = None  # told of each array whose values are about to be used
         self.checks = 0  # of gradients, so far
         self.context = _core.Context(_receive)
         _configure(self.context, config)
@@ -56,6 +57,10 @@ class Session:
     def observe(self, observer: Observer | None) -> None:
         self.observer = observer
         self.context.observe(observer)
+
+    def inspect(self, inspector: Any) -> None:
+        self.inspector = inspector
+        self.context.inspect(inspector)
 
     def check_tape(self) -> None:
         if self.spoiled:

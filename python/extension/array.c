@@ -51,6 +51,14 @@ PyObject *tuple_of_axes(const int64_t *numbers, int count) {
     return tuple;
 }
 
+bool inspect_array(Array *array) {
+    if (!array->context->inspector)
+        return true;
+    PyObject *reply = PyObject_CallFunctionObjArgs(array->context->inspector, array, NULL);
+    Py_XDECREF(reply);
+    return reply != NULL;
+}
+
 static void destroy(void *handle) { aj_array_destroy(handle); }
 
 PyObject *finish_array(Context *context, aj_status status, aj_array *handle, Array *owner) {
@@ -109,7 +117,8 @@ static PyObject *array_view(Array *array, PyObject *arguments) {
     int64_t shape[AJ_MAX_RANK];
     int64_t strides[AJ_MAX_RANK] = {0};
     int rank = read_axes(extents, shape);
-    if (rank < 0 || read_axes(steps, strides) < 0 || !context_enter(array->context))
+    if (rank < 0 || read_axes(steps, strides) < 0 || !inspect_array(array) ||
+        !context_enter(array->context))
         return NULL;
     aj_array *handle = NULL;
     aj_status status = aj_array_view(array->handle, offset, rank, shape, strides, &handle);
@@ -198,7 +207,7 @@ static PyObject *transfer(Array *array, PyObject *object, Write *write) {
 }
 
 static PyObject *array_read(Array *array, PyObject *target) {
-    return transfer(array, target, NULL);
+    return inspect_array(array) ? transfer(array, target, NULL) : NULL;
 }
 
 static PyObject *array_write(Array *array, PyObject *source) {

@@ -182,7 +182,9 @@ static bool takes(Py_ssize_t wanted, Py_ssize_t count) {
 }
 
 PyObject *array_load(Array *array, PyObject *const *arguments, Py_ssize_t count) {
-    return takes(2, count) ? access_element(array, arguments[0], arguments[1], NULL) : NULL;
+    return takes(2, count) && inspect_array(array)
+               ? access_element(array, arguments[0], arguments[1], NULL)
+               : NULL;
 }
 
 PyObject *array_store(Array *array, PyObject *const *arguments, Py_ssize_t count) {

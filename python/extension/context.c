@@ -254,6 +254,7 @@ static void destroy_handle(Context *context) {
     Py_CLEAR(context->graphed);
     Py_CLEAR(context->replayed);
     Py_CLEAR(context->observer);
+    Py_CLEAR(context->inspector);
     Py_CLEAR(context->stream_source);
 }
 
@@ -345,11 +346,19 @@ static PyObject *context_sync(Context *context, PyObject *Py_UNUSED(nothing)) {
     return context_finish(context, status);
 }
 
-static PyObject *context_observe(Context *context, PyObject *observer) {
-    PyObject *previous = context->observer;
-    context->observer = observer == Py_None ? NULL : Py_NewRef(observer);
+static PyObject *set_callback(PyObject **place, PyObject *callback) {
+    PyObject *previous = *place;
+    *place = callback == Py_None ? NULL : Py_NewRef(callback);
     Py_XDECREF(previous);
     Py_RETURN_NONE;
+}
+
+static PyObject *context_observe(Context *context, PyObject *observer) {
+    return set_callback(&context->observer, observer);
+}
+
+static PyObject *context_inspect(Context *context, PyObject *inspector) {
+    return set_callback(&context->inspector, inspector);
 }
 
 static void finish_held(void) {
@@ -371,6 +380,7 @@ static PyObject *context_hold(Context *context, PyObject *Py_UNUSED(nothing)) {
 
 static PyMethodDef methods[] = {
     {"observe", (PyCFunction)context_observe, METH_O, NULL},
+    {"inspect", (PyCFunction)context_inspect, METH_O, NULL},
     {"hold", (PyCFunction)context_hold, METH_NOARGS, NULL},
     {"close", (PyCFunction)context_close, METH_NOARGS, NULL},
     {"make_current", (PyCFunction)context_make_current, METH_NOARGS, NULL},

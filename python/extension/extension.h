@@ -32,13 +32,14 @@ typedef struct Remains Remains;
 
 typedef struct Context {
     PyObject base;
-    aj_context *handle; // NULL once closed, and then so is all that belonged to it
-    bool queues;        // its device runs beside the host, so any transfer may wait
-    PyObject *observer; // if set, is called with (callable, args, kwargs) before each launch
-    PyObject *taped;    // while a tape is in use, a list of what must outlive it
-    PyObject *graphed;  // likewise while a graph records
-    PyObject *replayed; // and then, by address, the tensors that its launches write
-    bool is_defining;   // its owner is answering the compiler's questions about a kernel
+    aj_context *handle;  // NULL once closed, and then so is all that belonged to it
+    bool queues;         // its device runs beside the host, so any transfer may wait
+    PyObject *observer;  // if set, is called with (callable, args, kwargs) before each launch
+    PyObject *inspector; // if set, is called with each Array whose values are about to be used
+    PyObject *taped;     // while a tape is in use, a list of what must outlive it
+    PyObject *graphed;   // likewise while a graph records
+    PyObject *replayed;  // and then, by address, the tensors that its launches write
+    bool is_defining;    // its owner is answering the compiler's questions about a kernel
 
     int device_type, device_index; // as DLPack has them; zero if it cannot share its memory
     PyObject *stream_source;       // if set, gives the stream for each call
@@ -113,6 +114,9 @@ typedef struct Array {
 } Array;
 
 extern PyTypeObject *array_type;
+
+// Shows it to the context's inspector, if there is one.
+bool inspect_array(Array *array);
 
 // The type of a buffer's items, or AJ_NO_TYPE.
 aj_type buffer_type(const Py_buffer *buffer);

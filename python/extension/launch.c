@@ -103,7 +103,19 @@ static PyObject *run(const Specialisation *kernel, const Reading *reading, aj_ar
     return kernel->result_count && !is_gradient ? read_results(kernel) : Py_NewRef(Py_None);
 }
 
+static bool inspect_arrays(const Specialisation *kernel, const Reading *reading) {
+    for (Py_ssize_t i = 0; i < PyList_Size(kernel->captures); i++)
+        if (!inspect_array((Array *)PyList_GetItem(kernel->captures, i)))
+            return false;
+    for (const Slot *slot = reading->slots; slot < reading->slots + reading->slot_count; slot++)
+        if (slot->held && Py_IS_TYPE(slot->held, array_type) && !inspect_array((Array *)slot->held))
+            return false;
+    return true;
+}
+
 PyObject *launch(const Specialisation *kernel, const Reading *reading, bool is_gradient) {
+    if (kernel->context->inspector && !inspect_arrays(kernel, reading))
+        return NULL;
     size_t count = kernel->count + kernel->result_count;
     aj_argument few[FEW_SLOTS];
     aj_argument *arguments = count <= FEW_SLOTS ? few : PyMem_Calloc(count, sizeof(aj_argument));

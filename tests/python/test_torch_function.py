@@ -1,6 +1,7 @@
 """adjoin.torch.function, against gradcheck and against the same steps written in torch."""
 
 import copy
+import functools
 import gc
 import multiprocessing
 import os
@@ -478,13 +479,95 @@ def test_checkpointing_is_refused_for_random_numbers(target, is_reentrant):
             x[i] *= aj.random()
 
     op, x = aj.torch.function(shake, outputs=["x"]), numbers(target, N)
-    for f in (lambda x: op(x) ** 2, lambda x: x * op(torch.ones_like(x))):
+    constant = torch.no_grad()(op)
+    for f in (lambda x: op(x) ** 2, lambda x: x * op(x.detach()), lambda x: x * constant(x)):
         y = checkpoint(f, x, use_reentrant=is_reentrant)
         with pytest.raises(aj.AdjoinGradientError, match="would draw others"):
             y.sum().backward()
     x.register_hook(op)  # noise on a gradient repeats nothing
     x.sum().backward()
     assert ((x.grad > 0) & (x.grad < 1)).all()
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_checkpointing_is_refused_just_if_a_field_has_changed(target, is_reentrant):
+    import torch.utils.checkpoint as torchs
+
+    checkpoint = functools.partial(torchs.checkpoint, use_reentrant=is_reentrant)
+    rate, table, spare = aj.field(float, N), aj.ndarray(float, N), aj.field(float, N)
+    part, x = aj.Vector.field(2, float, N).get_scalar_field(1), numbers(target, N)
+
+    @aj.kernel
+    def scale(x: Array, by: aj.template()):
+        for i in x:
+            x[i] *= by[i]
+
+    @aj.kernel
+    def scale_by_rate(x: Array):
+        for i in x:
+            x[i] *= rate[i]
+
+    def set_all(value):
+        for each in (rate, table, part):
+            each.fill(value)
+
+    def through_spare(x):
+        spare.copy_from(rate)
+        scale(x, spare)
+        spare.fill(7)
+
+    @aj.kernel
+    def scale_by_part(x: Array):
+        for i in x:
+            x[i] *= 0 * spare[i] + part[i]
+
+    def by_constant(x):
+        with torch.no_grad():
+            factor = captured(torch.ones_like(x))
+        return x * factor
+
+    captured, *others = (
+        aj.torch.function(f, outputs=["x"])
+        for f in (
+            scale_by_rate,
+            scale_by_part,
+            through_spare,
+            lambda x: scale(x, table),
+            lambda x: None if rate[0] == 2 else square(x),
+        )
+    )
+    for f in (captured, *others, by_constant, lambda x: checkpoint(captured, x * 1)):
+        slope = 1 if f is others[-1] else 4
+        for changes in (False, True):
+            set_all(2)
+            x.grad, y = None, checkpoint(lambda x, f=f: f(x) ** 2, x).sum()
+            set_all(2 + changes)
+            if changes:
+                with pytest.raises(aj.AdjoinGradientError, match="has changed since the first run"):
+                    y.backward()
+                continue
+            y.backward(retain_graph=True)
+            y.backward()
+            assert torch.allclose(x.grad, 4 * slope * x)
+
+    def steps(x, first):
+        for factor in (first, first + 1):
+            rate.fill(factor)
+            x = captured(x)
+        return x**2
+
+    x.grad = None
+    sum(checkpoint(functools.partial(steps, first=k), x) for k in (1, 2)).sum().backward()
+    assert torch.allclose(x.grad, 2 * (2**2 + 6**2) * x)
+
+    def again_by_hand(seed):
+        with torch.enable_grad():
+            captured(x)
+
+    x.register_hook(again_by_hand)
+    with pytest.raises(aj.AdjoinGradientError, match=r"only under torch\.utils\.checkpoint"):
+        x.sum().backward()
 
 
 def test_a_graphs_replay_does_not_disturb_what_a_call_needs(target):

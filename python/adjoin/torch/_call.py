@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import torch  # type: ignore[import-not-found, unused-ignore]
 
 from .. import _core, _dlpack, _runtime, _tensors
-from .._allocation import VALUES, Allocation, Part
+from .._allocation import VALUES, Allocation
 from .._cells import Cells
 from .._copy import copy
 from .._errors import AdjoinGradientError, AdjoinRuntimeError, AdjoinRuntimeTypeError
 from .._ndarray import ScalarNdarray
 from .._runtime import Session
 from .._tensors import TORCH_TYPES, Tensor
-
-GRADIENT = Part(("grad",))
 
 
 class Output(NamedTuple):
@@ -170,7 +168,7 @@ class Call:
 
         drawn = _core.random_launches(session.context)
         self._run_constant(run) if needs is None else self._record(run, needs)
-        self.draws = needs is not None and _core.random_launches(session.context) != drawn
+        self.draws = _core.random_launches(session.context) != drawn
 
     def _port_for(self, cells: Cells, device: Any) -> Port:
         shape = cells.shape + cells._element_shape

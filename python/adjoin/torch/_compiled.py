@@ -27,7 +27,8 @@ from .._tensors import TORCH_TYPES, Tensor
 from . import _eager
 from ._call import Call, device_for
 from ._chain import chain
-from ._eager import refuse_recomputation, refuse_second_derivative
+from ._eager import refuse_second_derivative
+from ._repeats import checked_call
 
 if TYPE_CHECKING:
     from . import Operation
@@ -123,8 +124,7 @@ def _run(text: str, token: Tensor, tensors: list[Tensor], numbers: list[Any]) ->
     serial = np.array(next(_serials))
     with chain.held():
         # The graph may use its inputs' memory again, with no change to their versions.
-        made = Call(operation._function, operation._outputs, arguments, needs, may_keep=False)
-        refuse_recomputation(made)
+        made = checked_call(operation, arguments, needs, may_keep=False)
         _calls[int(serial)] = made
         weakref.finalize(serial, _forget, int(serial)).atexit = False
         if made.recording:

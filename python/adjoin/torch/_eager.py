@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch  # type: ignore[import-not-found, unused-ignore]
 
-from .. import _core
 from .._errors import AdjoinGradientError, AdjoinRuntimeError
 from .._tensors import Tensor
 from ._call import Call
 from ._chain import chain
+from ._repeats import checked_call
 
 if TYPE_CHECKING:
     from . import Operation
@@ -30,23 +30,6 @@ def refuse_tracing() -> None:
     if torch.jit.is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
         raise AdjoinRuntimeError(
             "torch.jit.trace and make_fx cannot see into an operation; use torch.compile"
-        )
-
-
-def refuse_recomputation(call: Call) -> None:
-    if torch._C._current_graph_task_id() < 0:
-        return
-    if call.draws:
-        raise AdjoinGradientError(
-            "an operation that draws random numbers cannot run again in a backward pass, as "
-            "checkpointing makes it, since it would draw others; pass it numbers from torch.rand"
-        )
-    if not (recording := call.recording):
-        return
-    if recording.sources or recording.key in _core.current_recordings(call.session.context):
-        raise AdjoinGradientError(
-            "an operation whose derivative passes through fields cannot run again in a backward "
-            "pass, as checkpointing makes it, since the fields have moved on"
         )
 
 
@@ -79,8 +62,7 @@ def call(operation: Operation, arguments: Sequence[Any]) -> list[Tensor]:
     tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
     needs = [each.requires_grad for each in tensors] if torch.is_grad_enabled() else None
     with chain.held():
-        made = Call(operation._function, operation._outputs, arguments, needs, may_keep=True)
-        refuse_recomputation(made)
+        made = checked_call(operation, arguments, needs, may_keep=True)
         sources = made.recording.sources if made.recording else []
         tokens = [chain.tokens[key] for key in sources if key in chain.tokens]
         if made.recording and not tokens and not any(needs or ()):
