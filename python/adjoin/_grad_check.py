@@ -19,11 +19,10 @@ from ._dlpack import is_tensor
 from ._errors import AdjoinAssertionError, AdjoinGradientError, AdjoinRuntimeError
 from ._logging import info, warn
 from ._matrix import Matrix, wrap
-from ._scalar import bf16, f16, f32, f64
+from ._scalar import ROUNDING
 
 DIRECTIONS = 3
 STEPS = 10
-ROUNDING = {f16: 2.0**-11, bf16: 2.0**-8, f32: 2.0**-24, f64: 2.0**-53}
 
 Snapshot = dict[tuple[Allocation, Part], NDArray[Any]]
 

@@ -108,6 +108,7 @@ integer_types = [u1, i8, i16, i32, i64, u8, u16, u32, u64]
 real_types = [f16, bf16, f32, f64]
 all_types = integer_types + real_types
 
+ROUNDING = {f16: 2.0**-11, bf16: 2.0**-8, f32: 2.0**-24, f64: 2.0**-53}  # relative, at most
 BY_CODE = {scalar.code: scalar for scalar in all_types}
 # NumPy crashes if memory runs out as it hashes a dtype, so the keys are text.
 _BY_NUMPY = {scalar.numpy.str: scalar for scalar in all_types if scalar is not bf16}

@@ -402,6 +402,16 @@ def a_loss_that_the_ranks_do_not_share_is_refused():
         with pytest.raises(aj.AdjoinGradientError, match=cause), aj.ad.Tape(loss):
             communicate()
             add_power(x, scale, loss)
+    x.fill(RANK + 1)
+    if RANKS > 1:
+        with pytest.raises(aj.AdjoinGradientError, match="losses differ"), aj.ad.Tape(loss):
+            loss.fill(1e10)  # beside which each rank's own term is small
+            mpi.all_reduce(loss)
+            add_power(x, scale, loss)
+    with aj.ad.Tape(loss):
+        loss.fill(1e10)
+        mpi.all_reduce(loss)
+        loss[None] += 1 + RANK * 1e-5  # a few roundings apart
     with aj.ad.Tape(loss):
         loss.fill(np.nan if RANK else 0)
         mpi.all_reduce(loss)

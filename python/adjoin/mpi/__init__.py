@@ -14,7 +14,8 @@ from .._cells import Cells, Container
 from .._layout import integers
 from .._staging import refuse_in_kernel
 from ._job import MPI
-from ._operations import Exchange, Sum, run
+from ._loss import SharedLoss
+from ._operations import Exchange, Sum, deriving_tape, run
 from ._team import team_of
 
 __all__ = ["all_reduce", "exchange_halo"]
@@ -68,3 +69,5 @@ def all_reduce(array: Any, *, comm: MPI.Intracomm | None = None) -> None:
     leaves = _leaves(array, "all_reduce")
     team = team_of(comm)
     run([Sum.find(leaf, team) for leaf in leaves], {})
+    if (tape := deriving_tape()) and array is tape.loss:
+        SharedLoss.of(tape).note_sum_of_loss(array)

@@ -200,10 +200,16 @@ def _send_gradients(operation: Operation, round: Round, doing: str, tangents: bo
     operation.send(f"the gradient of {doing}", round.ranks, pairs, tangents)
 
 
+def deriving_tape() -> Tape | None:
+    """The open tape, unless a custom gradient or its backward pass answers for what runs now."""
+    tape = Tape._open
+    return tape if tape and _runtime.session().taping and not tape._depth else None
+
+
 def run(operations: Sequence[Operation], fixed: Mapping[int, int]) -> None:
     session = _runtime.session()
     _refuse_what_repeats(session)
-    tape = Tape._open if session.taping and Tape._open and not Tape._open._depth else None
+    tape = deriving_tape()
     for operation, shift in [(each, each.shift(fixed)) for each in operations]:
         derives = tape is not None and operation.has_grad
         tangents = session.carries_tangents and operation.has_dual
