@@ -144,12 +144,10 @@ static aj_status stage(Call *call, Arguments arguments) {
     return status;
 }
 
-enum { GRAD = 1, DUAL = 2 };
-
 static aj_array *with_derivatives(aj_array *array, unsigned derivatives) {
-    if (derivatives & GRAD)
+    if (derivatives & AJ_HAS_GRAD)
         require(aj_array_require_grad(array));
-    if (derivatives & DUAL)
+    if (derivatives & AJ_HAS_DUAL)
         require(aj_array_require_dual(array));
     return array;
 }
@@ -163,14 +161,14 @@ static aj_array *stand_in(const aj_array *model, unsigned derivatives) {
 
 // The fewest derivatives with which one argument of the trial lets the kernel compile.
 static unsigned find_needs(Call *call, Arguments trial, aj_argument *item) {
-    for (unsigned needs = 0; needs != (GRAD | DUAL); needs++) {
+    for (unsigned needs = 0; needs != (AJ_HAS_GRAD | AJ_HAS_DUAL); needs++) {
         aj_array *last = item->as.array;
         item->as.array = stand_in(last, needs);
         aj_array_destroy(last);
         if (stage(call, trial) == AJ_OK)
             return needs;
     }
-    return GRAD | DUAL;
+    return AJ_HAS_GRAD | AJ_HAS_DUAL;
 }
 
 // A kernel that names `x.grad` or `x.dual` compiles only if x has one, and nothing else tells that
@@ -179,15 +177,15 @@ static void find_named_derivatives(Call *call) {
     Arguments trial = call_arguments(call);
     for (aj_argument *item = trial.items; item < trial.items + trial.count; item++)
         if (item->kind == AJ_ARGUMENT_ARRAY && has_real_array(find_slot(call, item->name)))
-            item->as.array = stand_in(item->as.array, GRAD | DUAL);
+            item->as.array = stand_in(item->as.array, AJ_HAS_GRAD | AJ_HAS_DUAL);
     require_call(call, stage(call, trial));
     for (aj_argument *item = trial.items; item < trial.items + trial.count; item++) {
         Slot *slot = find_slot(call, item->name);
         if (!has_real_array(slot))
             continue;
         unsigned needs = find_needs(call, trial, item);
-        slot->kernel_grad = needs & GRAD;
-        slot->kernel_dual = needs & DUAL;
+        slot->kernel_grad = needs & AJ_HAS_GRAD;
+        slot->kernel_dual = needs & AJ_HAS_DUAL;
         aj_array_destroy(item->as.array);
         item->as.array = with_derivatives(slot_array(slot), needs);
     }

@@ -22,5 +22,5 @@ void start_forward_mode(Call *call);
 // Opens the call of a `command` that needs --wrt and a loss, with its gradients attached.
 Call open_gradient_call(const Options *options, const char *command);
 
-// Runs the kernel on a tape, seeds the gradients, and runs the tape backward.
+// Runs the kernel, seeds the gradients, and runs backward: on a tape, unless the module is built.
 void differentiate(const Call *call);

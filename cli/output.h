@@ -15,5 +15,6 @@ void print_output(const Output *output);
 // Writes NAME.npy for each output, making the folder if need be. It writes all or none.
 void save_outputs(const char *folder, Output *outputs, size_t count);
 
-// Writes `path` and its manifest in the same way, unless either is the kernel file `source`.
+// Writes `path` and its manifest or header in the same way, unless either is the kernel file
+// `source`.
 void save_module(const char *path, const aj_built *built, const char *source);

@@ -113,6 +113,8 @@ typedef struct Run {
     bool is_backward;
 } Run;
 
+static bool is_taped(Mode mode) { return mode == MODE_REVERSE || mode == MODE_SAVE_EVERYTHING; }
+
 // A bare gradient that warns may be wrong.
 static void receive(void *user, aj_message_kind kind, const char *text) {
     Run *run = user;
@@ -144,8 +146,8 @@ static void compile_with_notes(void *data) {
     Notes notes = {.arena = &run->context->scratch};
     Pipeline pipeline = pipeline_for(run->context);
     pipeline.notes = &notes;
-    bool is_taped = run->mode == MODE_REVERSE || run->mode == MODE_SAVE_EVERYTHING;
-    for (Purpose purpose = FORWARD; purpose <= (is_taped ? TAPED_GRADIENT : FORWARD); purpose++) {
+    for (Purpose purpose = FORWARD; purpose <= (is_taped(run->mode) ? TAPED_GRADIENT : FORWARD);
+         purpose++) {
         Tasks tasks = variant_executable(variant, purpose, &pipeline)->tasks;
         for (uint32_t i = 0; i < tasks.count && run->tally; i++)
             for (Value value = 1; value < tasks.items[i].body->values.count; value++)
@@ -158,16 +160,15 @@ static aj_status launch(Run *run) {
     aj_context *context = run->context;
     const Setup *setup = &run->setup;
     size_t count = run->subject->arguments.count;
-    bool is_taped = run->mode == MODE_REVERSE || run->mode == MODE_SAVE_EVERYTHING;
     aj_status status = aj_set_option(context, AJ_OPTION_SEED, 1);
     status = status ? status : aj_set_forward_mode(context, run->mode == MODE_FORWARD);
     status = status ? status : run_guarded(context, compile_with_notes, run);
-    status = status || !is_taped ? status : aj_tape_begin(context);
+    status = status || !is_taped(run->mode) ? status : aj_tape_begin(context);
     for (uint32_t i = 0; i < run->subject->launches && !status; i++)
         status = aj_launch(setup->kernel, setup->arguments, count);
     status = status ? status : aj_sync(context);
     run->is_backward = true;
-    if (status == AJ_OK && is_taped)
+    if (status == AJ_OK && is_taped(run->mode))
         return aj_tape_backward(context);
     if (status == AJ_OK && run->mode == MODE_BARE)
         return aj_launch_grad(setup->kernel, setup->arguments, count);

@@ -163,7 +163,7 @@ Selections compare_selectors(Arena *arena, aj_context *context, const Case *subj
                                 tally);
     }
     if (status && status != AJ_ERROR_GRADIENT)
-        selections.outcome.error = arena_format(arena, "%s", aj_error(context));
+        selections.error = arena_format(arena, "%s", aj_error(context));
     tear_down(subject, &job.setup);
     for (int i = 0; i < 2; i++)
         toolkit->llvm->DisposeTargetMachine(job.machines[i]);

@@ -6,7 +6,7 @@
 #include "side.h"
 
 typedef struct Selections {
-    Outcome outcome;         // has no blocks
+    const char *error;       // or NULL
     const char *listings[2]; // from SelectionDAG and from GlobalISel
     const char *difference;  // or NULL
 } Selections;

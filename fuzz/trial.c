@@ -121,7 +121,7 @@ static void run_selectors(Trial *trial, const Case *subject) {
     Selections selections =
         compare_selectors(&trial->arena, context, subject, trial->options->chip, trial->tally);
     tally_add(trial->tally, HEADING_SIDES, "%s", name);
-    conclude(trial, VERDICT_FAILS, selections.outcome.error);
+    conclude(trial, VERDICT_FAILS, selections.error);
     conclude(trial, VERDICT_DIFFERS, selections.difference);
     for (int i = 0; i < 2 && *trial->request->folder && selections.listings[i]; i++)
         save_listing(trial, i ? "GlobalISel" : "SelectionDAG", selections.listings[i]);

@@ -55,30 +55,29 @@ def every_ptx_module_assembles():
     assert not faults, "\n".join(faults)
 
 
+def give_driver(tools, test, monkeypatch, tmp_path_factory):
+    """Gives this process the driver if the test is to run on it, and a folder for its modules."""
+    if not tools.is_used_by(test):
+        return None
+    dump = tmp_path_factory.mktemp("modules")
+    for name, value in (tools.environment() | {"ADJOIN_DUMP": str(dump)}).items():
+        monkeypatch.setenv(name, value)
+    return dump
+
+
 @pytest.fixture
 def checked_cuda(request, monkeypatch, tmp_path_factory, checked_hip):
-    """Gives this process a CUDA driver, if the test is to run on it, and keeps its modules."""
-    if not cuda_tools.is_used_by(request.node):
-        yield
-        return
-    dump = tmp_path_factory.mktemp("modules")
-    for name, value in (cuda_tools.environment() | {"ADJOIN_DUMP": str(dump)}).items():
-        monkeypatch.setenv(name, value)
+    dump = give_driver(cuda_tools, request.node, monkeypatch, tmp_path_factory)
     yield
-    cuda_tools.collect(dump)
+    if dump:
+        cuda_tools.collect(dump)
 
 
 @pytest.fixture
 def checked_hip(request, monkeypatch, tmp_path_factory, checked_vulkan):
-    """Likewise for HIP."""
-    if not hip_tools.is_used_by(request.node):
-        yield
-        return
-    dump = tmp_path_factory.mktemp("modules")
-    for name, value in (hip_tools.environment() | {"ADJOIN_DUMP": str(dump)}).items():
-        monkeypatch.setenv(name, value)
+    dump = give_driver(hip_tools, request.node, monkeypatch, tmp_path_factory)
     yield
-    assert not hip_tools.faults_on_other_chips(dump)
+    assert not (dump and hip_tools.faults_on_other_chips(dump))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import test_gradient_properties as properties
 import tile_cases
-from build_tools import PRELUDE
+from build_tools import ENERGY, PRELUDE
 from harness import CommandError, Kernel, Result
 from object_tools import FAULT, IS_X86, MEMORY, Program, succeed
 from random_tiles import random_case
@@ -55,18 +55,7 @@ one_target = pytest.mark.parametrize("target", [HERE])
 
 
 def test_a_loss_over_a_grid_of_vectors(make):
-    source = """
-        @aj.kernel
-        def energy(x: aj.types.NDArray[aj.math.vec2, 2], pull: aj.math.vec2, k: aj.f32,
-                   w: aj.types.NDArray[aj.f32, 2], y: aj.types.NDArray[aj.f32, 2]) -> aj.f32:
-            total = 0.0
-            for i, j in x:
-                y[i, j] = k * x[i, j].dot(pull) ** 2
-            for i, j in aj.ndrange(*w.shape):
-                total += w[i, j] * y[i, j]
-            return total
-    """
-    program, pull = make(source, "--grad", "--unchecked"), np.array([0.5, -2], "f4")
+    program, pull = make(ENERGY, "--grad", "--unchecked"), np.array([0.5, -2], "f4")
     for shape in (33, 37), (45, 2), (0, 3), (70_001, 1), (400, 301):
         x, w = uniform(*shape, 2), uniform(*shape)
         found = program.run(3, x=x, w=w, y=0 * w, pull=pull, k=3, result=0, result_grad=1)

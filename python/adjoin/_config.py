@@ -14,7 +14,7 @@ from ._scalar import ScalarType
 
 
 class Arch(enum.Enum):
-    """A kind of device. Adjoin has the CPU, Vulkan and CUDA."""
+    """A kind of device. Adjoin has the CPU, Vulkan, CUDA and AMDGPU."""
 
     x64 = 0
     arm64 = 1
@@ -29,7 +29,7 @@ class Arch(enum.Enum):
     python = 12
 
 
-# The newest of the two projects' interfaces, for `require_version`.
+# Taichi's, which is the newer of the two projects' interfaces.
 INTERFACE_VERSION = (1, 7, 4)
 
 _TACTICS = ("scalar", "simd", "coopmat", "coopmat2", "mma", "wgmma")

@@ -4,12 +4,13 @@ import itertools
 import math
 from typing import Any
 
-from . import _runtime
+from . import _core, _runtime
 from ._allocation import VALUES, Allocation, Shape
 from ._cells import Cells
 from ._functions import cast
 from ._kernel import kernel
 from ._ndarray import ScalarNdarray
+from ._scalar import ScalarType
 from ._staging import grouped
 from .types import NdarrayType, Template
 
@@ -22,11 +23,15 @@ def copy_from(target: NdarrayType, source: NdarrayType, dtype: Template) -> None
 _launch = kernel(copy_from)
 
 
+def as_argument(array: _core.Array, dtype: ScalarType, shape: Shape) -> ScalarNdarray:
+    """It is not among the live allocations, which a tape would clear."""
+    allocation = Allocation(dtype, ())
+    allocation.shape, allocation.arrays[VALUES] = shape, array
+    return ScalarNdarray._over(allocation)
+
+
 def _view(cells: Cells, shape: Shape, strides: Shape) -> ScalarNdarray:
-    view = Allocation(cells.dtype, ())
-    view.shape = shape
-    view.arrays[VALUES] = cells._core_array().view(0, shape, strides)
-    return ScalarNdarray._over(view)
+    return as_argument(cells._core_array().view(0, shape, strides), cells.dtype, shape)
 
 
 def _axes(cells: Cells) -> list[tuple[int, int]]:

@@ -75,7 +75,7 @@ def use_tensors(
     watch: Callable[[Any, bool, bool], None],
     count_changes: Callable[[tuple[Any, ...]], None],
     /,
-) -> bool: ...
+) -> None: ...
 
 class Recording:
     key: int

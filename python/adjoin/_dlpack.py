@@ -14,14 +14,14 @@ from . import _core, _runtime
 from ._allocation import VALUES, Allocation, Shape
 from ._errors import AdjoinRuntimeTypeError, AdjoinSharingError
 from ._runtime import Session
-from ._scalar import BY_CODE
+from ._scalar import BY_CODE, ScalarType
 
 if TYPE_CHECKING:
     from ._cells import Cells
 
 Place = tuple[int, int]  # DLPack's type of device, and an index
 
-CPU, CUDA, CUDA_HOST, VULKAN, ROCM = 1, 2, 3, 7, 10
+CPU, CUDA, VULKAN, ROCM = 1, 2, 7, 10
 HOST: Place = (CPU, 0)
 LEGACY_STREAM, NO_STREAM = 1, -1  # as `__dlpack__` spells them
 
@@ -118,9 +118,7 @@ def _copy_to_host(cells: Cells) -> Memory:
 def _copy_on_device(cells: Cells) -> Cells:
     from ._copy import copy
 
-    twin = Allocation(cells.dtype, ())
-    twin.allocate(cells.shape + cells._element_shape)
-    made = over(twin)
+    made = new_ndarray(cells.dtype, cells.shape + cells._element_shape)
     copy(made, cells)
     return made
 
@@ -178,11 +176,18 @@ def memory_of(producer: Any) -> Memory:
     return Memory(*_core.unpack(capsule_of(producer)))
 
 
-def over(allocation: Allocation) -> Cells:
+def _over(allocation: Allocation) -> Cells:
     from ._ndarray import ScalarNdarray
 
     allocation.is_ndarray, allocation.origin = True, (0,) * len(allocation.shape or ())
     return ScalarNdarray._over(allocation)
+
+
+def new_ndarray(dtype: ScalarType, shape: Shape) -> Cells:
+    """Unlike a user's, it may be empty."""
+    allocation = Allocation(dtype, ())
+    allocation.allocate(shape)
+    return _over(allocation)
 
 
 def borrow(session: Session, memory: Memory, is_guarded: bool = False) -> Cells:
@@ -191,13 +196,11 @@ def borrow(session: Session, memory: Memory, is_guarded: bool = False) -> Cells:
     allocation.session, allocation.shape, allocation.is_borrowed = session, memory.shape, True
     allocation.arrays[VALUES] = _core.borrow(session.context, memory, is_guarded)
     allocation.exposed[VALUES] = memory._replace(owner=None)
-    return over(allocation)
+    return _over(allocation)
 
 
 def _copy_in(session: Session, memory: Memory) -> Cells:
-    allocation = Allocation(BY_CODE[memory.code], ())
-    allocation.allocate(memory.shape)
-    made = over(allocation)
+    made = new_ndarray(BY_CODE[memory.code], memory.shape)
     if memory.place == HOST:
         made._change(made._core_array().write, np.asarray(as_numpy(memory), order="C"))
     else:

@@ -25,8 +25,8 @@ from .types import Template
 
 __all__ = ["data_oriented", "func", "kernel", "pure", "pyfunc", "real_func"]
 
-STARRED = 0x04 | 0x08  # the flags of a code object that takes *args or **kwargs
-
+# The flags of a code object, with what it then takes.
+STARRED = {0x04: "arguments (i.e., *args)", 0x08: "keyword arguments (i.e., **kwargs)"}
 
 _kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()  # that have compiled
 
@@ -39,13 +39,9 @@ class Kernel(_core.Launcher):
         functools.update_wrapper(self, function)
         self._source = source
         code = source.function.__code__
-        if code.co_flags & STARRED:
-            kind = (
-                "arguments (i.e., *args)"
-                if code.co_flags & 0x04
-                else "keyword arguments (i.e., **kwargs)"
-            )
-            raise AdjoinSyntaxError(f"kernels do not support variable {kind}")
+        for flag, kind in STARRED.items():
+            if code.co_flags & flag:
+                raise AdjoinSyntaxError(f"kernels do not support variable {kind}")
         self._names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self._defaults = source.defaults()
         self._parameters: list[_parameters.Leaf | _parameters.Record] | None = None

@@ -48,7 +48,7 @@ def warn(message: str, *values: object, **named: object) -> None:
         return
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(_format(message, values, named), AdjoinWarning, stacklevel=level)
 

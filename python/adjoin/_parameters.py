@@ -53,7 +53,7 @@ def _width(dtype: ScalarType) -> int:
 
 
 def _element_shape(dtype: Any) -> tuple[int | None, ...]:
-    return (dtype.n, dtype.m)[: dtype.ndim] if isinstance(dtype, MatrixType) else ()
+    return dtype.get_shape() if isinstance(dtype, MatrixType) else ()
 
 
 def _slot_names(name: str, dtype: Any) -> Iterator[str]:

@@ -298,8 +298,7 @@ def _quick_counter() -> Callable[[tuple[Tensor, ...]], None]:
     return quick
 
 
-# Whether a tensor is described without running Python code.
-IS_QUICK = _core.use_tensors(
+_core.use_tensors(
     torch.Tensor,
     getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
     gradient_of,

@@ -16,6 +16,7 @@ from typing import Any
 import adjoin
 
 from . import _missing
+from ._config import INTERFACE_VERSION
 
 __all__ = ["install"]
 
@@ -31,7 +32,7 @@ def _descending_sym_eig(A: Any, dt: Any = None, *, min_gap: Any = None) -> Any:
 
 # The versions are those whose programs Adjoin runs.
 _DIFFERENCES: dict[str, dict[str, Any]] = {
-    "taichi": {"__version__": (1, 7, 4), "sym_eig": adjoin.func(_descending_sym_eig)},
+    "taichi": {"__version__": INTERFACE_VERSION, "sym_eig": adjoin.func(_descending_sym_eig)},
     "quadrants": {"__version__": (1, 3, 3), "__version_str__": "1.3.3"},
 }
 

@@ -1,4 +1,4 @@
-"""Where `real_func` used to be."""
+"""Taichi's other home for `real_func`."""
 
 from ._kernel import real_func
 

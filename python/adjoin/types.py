@@ -39,7 +39,6 @@ from ._scalar import (
     uint32,
     uint64,
 )
-from ._scalar import _defaults as _defaults
 from ._scalar import _resolve as _resolve
 from ._scalar import builtin as _builtin
 from ._struct import StructType

@@ -75,9 +75,7 @@ PyObject *finish_array(Context *context, aj_status status, aj_array *handle, Arr
     } else if (!owner) {
         aj_array_destroy(handle);
     }
-    if (!context_leave(context))
-        Py_CLEAR(array);
-    return (PyObject *)array;
+    return context_return(context, (PyObject *)array);
 }
 
 static PyObject *array_new(PyTypeObject *Py_UNUSED(own), PyObject *arguments, PyObject *keywords) {
@@ -239,9 +237,7 @@ static PyObject *array_strides(Array *array, void *Py_UNUSED(closure)) {
     if (!context_enter(array->context))
         return NULL;
     PyObject *strides = tuple_of_axes(aj_array_strides(array->handle), array->rank);
-    if (!context_leave(array->context))
-        Py_CLEAR(strides);
-    return strides;
+    return context_return(array->context, strides);
 }
 
 static PyGetSetDef properties[] = {

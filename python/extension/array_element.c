@@ -69,21 +69,23 @@ static bool locate(const Array *array, PyObject *key, PyObject *origin, Place *p
 
 // ---- Values
 
+PyObject *number_at(aj_type type, const char *bytes) {
+    union {
+        double real;
+        int64_t integer;
+        uint64_t natural;
+    } number;
+    aj_type wide = aj_type_is_float(type) ? AJ_F64 : type == AJ_U64 ? AJ_U64 : AJ_I64;
+    aj_convert(wide, &number, type, bytes, 1);
+    return wide == AJ_F64   ? PyFloat_FromDouble(number.real)
+           : wide == AJ_I64 ? PyLong_FromLongLong(number.integer)
+                            : PyLong_FromUnsignedLongLong(number.natural);
+}
+
 static PyObject *unpack(const Array *array, int axis, const char **bytes) {
     if (axis == array->rank) {
-        aj_type wide = aj_type_is_float(array->type) ? AJ_F64
-                       : array->type == AJ_U64       ? AJ_U64
-                                                     : AJ_I64;
-        union {
-            double real;
-            int64_t integer;
-            uint64_t natural;
-        } number;
-        aj_convert(wide, &number, array->type, *bytes, 1);
         *bytes += aj_type_size(array->type);
-        return wide == AJ_F64   ? PyFloat_FromDouble(number.real)
-               : wide == AJ_I64 ? PyLong_FromLongLong(number.integer)
-                                : PyLong_FromUnsignedLongLong(number.natural);
+        return number_at(array->type, *bytes - aj_type_size(array->type));
     }
     PyObject *list = PyList_New(array->shape[axis]);
     for (Py_ssize_t i = 0; list && i < array->shape[axis]; i++) {

@@ -149,13 +149,8 @@ bool context_enter(Context *context) {
     unlock(context);
     if (is_open)
         return false;
-    raise_named(
-        "AdjoinRuntimeError", "%s",
-        context->loss
-            ? context->loss
-            : "this field or array was made before the last call of init() or reset(), which "
-              "freed it; make it again after that call");
-    return false;
+    return context->loss ? raise_named("AdjoinRuntimeError", "%s", context->loss) != NULL
+                         : raise_stale();
 }
 
 // Whether the watcher has something to learn.
@@ -188,10 +183,15 @@ bool context_leave(Context *context) {
     return is_complete && is_delivered && is_told;
 }
 
+PyObject *context_return(Context *context, PyObject *result) {
+    if (!context_leave(context))
+        Py_CLEAR(result);
+    return result;
+}
+
 PyObject *context_finish(Context *context, aj_status status) {
-    if (status != AJ_OK)
-        raise_failure(context, status);
-    return context_leave(context) && status == AJ_OK ? Py_NewRef(Py_None) : NULL;
+    return context_return(context,
+                          status == AJ_OK ? Py_NewRef(Py_None) : raise_failure(context, status));
 }
 
 // Without memory for the queue, the object lasts until the context is closed, or a survivor for
@@ -333,9 +333,7 @@ static PyObject *context_open(Context *context, PyObject *argument) {
                            ? Py_BuildValue("ssN", device->name, device->description,
                                            PyBool_FromLong(device->is_gpu))
                            : raise_failure(context, status);
-    if (!context_leave(context))
-        Py_CLEAR(result);
-    return result;
+    return context_return(context, result);
 }
 
 static PyObject *context_sync(Context *context, PyObject *Py_UNUSED(nothing)) {
@@ -413,5 +411,7 @@ bool add_context_type(PyObject *module) {
            PyModule_AddIntMacro(module, AJ_OPTION_CHECKS) == 0 &&
            PyModule_AddIntMacro(module, AJ_OPTION_DEBUG) == 0 &&
            PyModule_AddIntMacro(module, AJ_OPTION_PROFILE) == 0 &&
+           PyModule_AddIntMacro(module, AJ_OPTION_DEFAULT_FLOAT) == 0 &&
+           PyModule_AddIntMacro(module, AJ_OPTION_DEFAULT_INTEGER) == 0 &&
            PyModule_AddIntMacro(module, AJ_OPTION_SEED) == 0;
 }

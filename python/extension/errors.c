@@ -1,6 +1,6 @@
 // Turns the library's statuses into the exceptions of adjoin._errors.
 
-#include "kernel.h"
+#include "extension.h"
 
 #include <string.h>
 
@@ -39,7 +39,6 @@ static PyObject *list_places(const aj_context *context) {
 PyObject *raise_failure(Context *context, aj_status status) {
     static const char *const names[AJ_ERROR_INTERNAL + 1] = {
         [AJ_ERROR_ARGUMENT] = "AdjoinRuntimeTypeError",
-
         [AJ_ERROR_GRADIENT] = "AdjoinGradientError",
         [AJ_ERROR_FAULT] = "AdjoinAssertionError",
         [AJ_ERROR_MEMORY] = "AdjoinMemoryError",

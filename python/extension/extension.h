@@ -73,6 +73,9 @@ bool is_in_definition(const Context *context);
 bool context_enter(Context *context);
 bool context_leave(Context *context);
 
+// Leaves, and returns the result, which it takes, or NULL if either has failed.
+PyObject *context_return(Context *context, PyObject *result);
+
 // Leaves, and returns None or raises for the status.
 PyObject *context_finish(Context *context, aj_status status);
 
@@ -160,8 +163,12 @@ PyObject *array_share(Array *array, PyObject *nothing);
 // For a context that has a `stream_source`, as it is entered.
 bool follow_stream(Context *context);
 
-// ---- array_element.c: methods of Array
+// ---- array_element.c
 
+// An int, for u1 too, or a float.
+PyObject *number_at(aj_type type, const char *bytes);
+
+// Methods of Array.
 PyObject *array_load(Array *array, PyObject *const *arguments, Py_ssize_t count);
 PyObject *array_store(Array *array, PyObject *const *arguments, Py_ssize_t count);
 PyObject *array_locate(Array *array, PyObject *const *arguments, Py_ssize_t count);
@@ -174,6 +181,9 @@ PyObject *raise_failure(Context *context, aj_status status);
 
 // Raises the class of adjoin._errors that has this name. The format is PyUnicode_FromFormat's.
 PyObject *raise_named(const char *name, const char *format, ...);
+
+// For an array of a context that has been closed. Returns false.
+bool raise_stale(void);
 
 // ---- launch_tensor.c
 
@@ -189,5 +199,6 @@ bool add_trial_functions(PyObject *module);
 bool add_graph_type(PyObject *module);
 bool add_kernel_type(PyObject *module);
 bool add_dlpack_functions(PyObject *module);
+bool add_tensor_functions(PyObject *module);
 bool add_sharing_functions(PyObject *module);
 bool add_recording_type(PyObject *module);

@@ -87,9 +87,7 @@ static PyObject *graph_explain(Graph *graph, PyObject *Py_UNUSED(nothing)) {
     aj_status status = aj_graph_explain(graph->handle, &text);
     PyObject *result =
         status == AJ_OK ? PyUnicode_FromString(text) : raise_failure(graph->context, status);
-    if (!context_leave(graph->context))
-        Py_CLEAR(result);
-    return result;
+    return context_return(graph->context, result);
 }
 
 static void destroy_graph(void *handle) { aj_graph_destroy(handle); }

@@ -190,9 +190,7 @@ static PyObject *specialisation_explain(Specialisation *kernel, PyObject *argume
     WITHOUT_GIL(status = aj_explain(kernel->handle, NULL, 0, flags, NULL, &text));
     PyObject *report =
         status == AJ_OK ? PyUnicode_FromString(text) : raise_failure(kernel->context, status);
-    if (!context_leave(kernel->context))
-        Py_CLEAR(report);
-    return report;
+    return context_return(kernel->context, report);
 }
 
 static PyMethodDef methods[] = {

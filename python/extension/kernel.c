@@ -312,9 +312,5 @@ bool add_kernel_type(PyObject *module) {
     bool added = bound_type && PyModule_AddType(module, (PyTypeObject *)launcher_type) == 0 &&
                  PyModule_AddType(module, bound_type) == 0;
     Py_XDECREF(launcher_type);
-    static PyMethodDef functions[] = {{"use_tensors", use_tensors, METH_VARARGS, NULL}, {0}};
-    return added && PyModule_AddFunctions(module, functions) == 0 &&
-           PyModule_AddIntMacro(module, AJ_OPTION_DEFAULT_FLOAT) == 0 &&
-           PyModule_AddIntMacro(module, AJ_OPTION_DEFAULT_INTEGER) == 0 &&
-           intern_attribute_names() && add_specialisation_type(module);
+    return added && intern_attribute_names() && add_specialisation_type(module);
 }

@@ -4,11 +4,6 @@
 
 #include "extension.h"
 
-// ---- errors.c
-
-// For an array of a context that has been closed. Returns false.
-bool raise_stale(void);
-
 // ---- host.c
 
 typedef struct Result {
@@ -72,9 +67,6 @@ struct Packed {
     Foreign values, gradient;
     Py_ssize_t shape[AJ_MAX_RANK], strides[AJ_MAX_RANK]; // of the loan's buffer
 };
-
-PyObject *use_tensors(PyObject *module, PyObject *arguments);
-bool is_tensor(PyObject *object);
 
 // As `loan_take`.
 Loan *loan_take_packed(const Context *context, PyObject *object, Loan **loans);

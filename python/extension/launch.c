@@ -2,8 +2,6 @@
 
 #include "kernel.h"
 
-#include <stdlib.h>
-
 // Which loans are written matters only if one is read-only, a copy or a tensor.
 static bool find_writes(const Specialisation *kernel, const Reading *reading,
                         const aj_argument *arguments, bool is_gradient) {
@@ -44,20 +42,6 @@ static bool arrange(const Specialisation *kernel, const Reading *reading, aj_arg
     return true;
 }
 
-static PyObject *number_at(aj_type type, const char *bytes) {
-    union {
-        double real;
-        int64_t integer;
-        uint64_t natural;
-    } number;
-    aj_type wide = aj_type_is_float(type) ? AJ_F64 : type == AJ_U64 ? AJ_U64 : AJ_I64;
-    aj_convert(wide, &number, type, bytes, 1);
-    return type == AJ_U1    ? PyBool_FromLong(number.integer)
-           : wide == AJ_F64 ? PyFloat_FromDouble(number.real)
-           : wide == AJ_U64 ? PyLong_FromUnsignedLongLong(number.natural)
-                            : PyLong_FromLongLong(number.integer);
-}
-
 static PyObject *read_result(Context *context, const Result *result) {
     size_t size = aj_type_size(result->type);
     char *bytes = PyMem_Malloc(result->count * size);
@@ -68,7 +52,8 @@ static PyObject *read_result(Context *context, const Result *result) {
     PyObject *numbers =
         status == AJ_OK ? PyList_New((Py_ssize_t)result->count) : raise_failure(context, status);
     for (size_t i = 0; numbers && i < result->count; i++) {
-        PyObject *number = number_at(result->type, bytes + i * size);
+        PyObject *number = result->type == AJ_U1 ? PyBool_FromLong(bytes[i])
+                                                 : number_at(result->type, bytes + i * size);
         if (!number || PyList_SetItem(numbers, (Py_ssize_t)i, number) < 0)
             Py_CLEAR(numbers);
     }

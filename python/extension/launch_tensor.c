@@ -13,7 +13,7 @@ static struct {
     PyObject *gradient_of, *watch, *count_change;
 } tensors;
 
-PyObject *use_tensors(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *use_tensors(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *type = NULL, *table = NULL;
     if (!PyArg_ParseTuple(arguments, "O!OOOO", &PyType_Type, &type, &table, &tensors.gradient_of,
                           &tensors.watch, &tensors.count_change) ||
@@ -28,10 +28,15 @@ PyObject *use_tensors(PyObject *Py_UNUSED(module), PyObject *arguments) {
                            ? exchange->dltensor_from_py_object_no_sync
                            : NULL;
     tensors.type = (PyTypeObject *)type;
-    return PyBool_FromLong(tensors.describe != NULL);
+    Py_RETURN_NONE;
 }
 
-bool is_tensor(PyObject *object) {
+bool add_tensor_functions(PyObject *module) {
+    static PyMethodDef functions[] = {{"use_tensors", use_tensors, METH_VARARGS, NULL}, {0}};
+    return PyModule_AddFunctions(module, functions) == 0;
+}
+
+static bool is_tensor(PyObject *object) {
     return tensors.type && PyObject_TypeCheck(object, tensors.type);
 }
 

@@ -11,7 +11,7 @@ PyMODINIT_FUNC PyInit__core(void) {
          !add_context_type(module) || !add_array_type(module) || !add_kernel_type(module) ||
          !add_tape_functions(module) || !add_trial_functions(module) || !add_graph_type(module) ||
          !add_dlpack_functions(module) || !add_sharing_functions(module) ||
-         !add_recording_type(module)))
+         !add_tensor_functions(module) || !add_recording_type(module)))
         Py_CLEAR(module);
     return module;
 }

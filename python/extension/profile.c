@@ -27,9 +27,7 @@ PyObject *context_profile(Context *context, PyObject *traces) {
     PyObject *result = status == AJ_OK            ? list_timings(timings, count)
                        : status == AJ_ERROR_USAGE ? Py_NewRef(Py_None)
                                                   : raise_failure(context, status);
-    if (!context_leave(context))
-        Py_CLEAR(result);
-    return result;
+    return context_return(context, result);
 }
 
 PyObject *context_clear_profile(Context *context, PyObject *Py_UNUSED(nothing)) {

@@ -46,9 +46,7 @@ static PyObject *current_recordings(PyObject *Py_UNUSED(module), PyObject *argum
         return NULL;
     PyObject *keys = list_keys(context, NULL);
     context->current_count = aj_current_recordings(context->handle, NULL, 0);
-    if (!context_leave(context))
-        Py_CLEAR(keys);
-    return keys;
+    return context_return(context, keys);
 }
 
 static PyObject *watch_recordings(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -97,9 +97,7 @@ PyObject *array_share(Array *array, PyObject *Py_UNUSED(nothing)) {
     } else {
         aj_share_release(share);
     }
-    if (!context_leave(context))
-        Py_CLEAR(result);
-    return result;
+    return context_return(context, result);
 }
 
 // ---- Streams

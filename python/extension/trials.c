@@ -25,9 +25,7 @@ static PyObject *run_aside(PyObject *Py_UNUSED(module), PyObject *arguments) {
     context->taped = taped;
     context->graphed = graphed;
     context->observer = observer;
-    if (!context_leave(context))
-        Py_CLEAR(trial.result);
-    return trial.result;
+    return context_return(context, trial.result);
 }
 
 static PyObject *remember(PyObject *Py_UNUSED(module), PyObject *arguments) {

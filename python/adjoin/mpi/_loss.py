@@ -20,7 +20,9 @@ from ._team import Team
 
 
 def _value_of(loss: Any) -> float:
-    return float(Cells.to_numpy(loss, np.float64).item() if isinstance(loss, Cells) else loss.item())
+    return float(
+        Cells.to_numpy(loss, np.float64).item() if isinstance(loss, Cells) else loss.item()
+    )
 
 
 class SharedLoss:

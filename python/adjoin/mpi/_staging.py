@@ -13,18 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core, _runtime
-from .._allocation import VALUES, Allocation, Shape
+from .._allocation import Shape
 from .._cells import Cells
-from .._copy import _launch
+from .._copy import _launch, as_argument
 from .._ndarray import ScalarNdarray
 from .._scalar import ScalarType, f32, f64
-
-
-def _as_argument(array: _core.Array, dtype: ScalarType, shape: Shape) -> ScalarNdarray:
-    """It is not among the live allocations, which a tape would clear."""
-    allocation = Allocation(dtype, ())
-    allocation.shape, allocation.arrays[VALUES] = shape, array
-    return ScalarNdarray._over(allocation)
 
 
 def _fewest_axes(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
@@ -84,12 +77,12 @@ class Stage:
         if gradient := buffer.grad:
             self.gradients = Layers(gradient, size, (wide, wide))
         self.values = Layers(buffer, size, (dtype, wide))
-        self.buffer = _as_argument(buffer, dtype, self.shape)
+        self.buffer = as_argument(buffer, dtype, self.shape)
 
     def _box(self, shift: int) -> ScalarNdarray:
         if not self._last_box or self._last_box[0] != shift:
             view = self.array.view(self.offset + shift, self.shape, self.strides)
-            self._last_box = shift, _as_argument(view, self.array_type, self.shape)
+            self._last_box = shift, as_argument(view, self.array_type, self.shape)
         return self._last_box[1]
 
     def pack(self, shift: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch  # type: ignore[import-not-found, unused-ignore]
 
 from .. import _core, _dlpack, _runtime, _tensors
-from .._allocation import VALUES, Allocation
+from .._allocation import VALUES
 from .._cells import Cells
 from .._copy import copy
 from .._errors import AdjoinGradientError, AdjoinRuntimeError, AdjoinRuntimeTypeError
@@ -71,7 +71,8 @@ class Port:
         if self.is_shared:
             tensor = self._borrow(session, tensor, is_written)
         else:
-            self._copy(tensor)
+            self.cells = _dlpack.new_ndarray(_tensors.type_of(tensor), tuple(tensor.shape))
+            self.cells.from_torch(tensor)
         self.tensor = tensor
         self.cells._allocation.is_port = True
         self.cells._allocation.require(*["grad"] * self.derives)
@@ -90,12 +91,6 @@ class Port:
             gradient = _tensors.borrow(session, self.gradient, is_read_only=False)
             self.cells._core_array().set_grad(gradient._core_array())
         return tensor
-
-    def _copy(self, tensor: Tensor) -> None:
-        allocation = Allocation(_tensors.type_of(tensor), ())
-        allocation.allocate(tuple(tensor.shape))
-        self.cells = _dlpack.over(allocation)
-        self.cells.from_torch(tensor)
 
     def result(self) -> Tensor:
         """Not the tensor that the recording holds, which would make a cycle through the graph."""
