@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "session.h"
 
@@ -64,13 +65,29 @@ void box_numbers(Slot *slot) {
     slot->value.argument = aj_array_argument(name, array);
 }
 
-Call open_call(const Options *options) {
-    const char *file = options->words[0], *suffix = strrchr(file, '.');
-    Call call = {.name = options->words[1], .is_built = suffix && strcmp(suffix, ".json") == 0};
-    open_device(options, call.is_built);
+bool is_manifest(const char *file) {
+    const char *suffix = strrchr(file, '.');
+    return suffix && strcmp(suffix, ".json") == 0;
+}
+
+static aj_module *load_module(const char *file) {
     aj_module *module;
-    require((call.is_built ? aj_module_load_built : aj_module_load)(context(), file, &module));
-    require(aj_module_kernel(module, call.name, &call.kernel));
+    aj_status status =
+        (is_manifest(file) ? aj_module_load_built : aj_module_load)(context(), file, &module);
+    const char *manifest = format("%s.json", file);
+    if (status == AJ_ERROR_COMPILE && access(manifest, F_OK) == 0) {
+        int exit_status = print_library_error(status);
+        fprintf(stderr, "  note: if this is a built module, give its manifest, %s\n", manifest);
+        finish(exit_status);
+    }
+    require(status);
+    return module;
+}
+
+Call open_call(const Options *options) {
+    Call call = {.name = options->words[1], .is_built = is_manifest(options->words[0])};
+    open_device(options, call.is_built);
+    require(aj_module_kernel(load_module(options->words[0]), call.name, &call.kernel));
 
     call.slot_count = aj_kernel_parameter_count(call.kernel);
     call.slots = allocate(call.slot_count, sizeof *call.slots);

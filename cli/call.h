@@ -33,6 +33,8 @@ typedef struct Arguments {
     size_t count;
 } Arguments;
 
+bool is_manifest(const char *file);
+
 // Opens the device, loads FILE's KERNEL and reads each NAME=VALUE. Results get arrays.
 Call open_call(const Options *options);
 

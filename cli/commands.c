@@ -152,6 +152,8 @@ void build_command(const Options *options) {
              options->flags[FLAG_TARGET]
                  ? "-o OUT, the file to write"
                  : "--target T, such as spirv, ptx:sm_90, amdgpu:gfx950 or object");
+    if (is_manifest(options->words[0]))
+        fail(EXIT_USAGE, "'build' needs a kernel file, and '%s' is a manifest", options->words[0]);
     Options deviceless = *options;
     deviceless.flags[FLAG_DEVICE] = "interp"; // only to hold the arrays that stand for arguments
     Call call = open_sketch(&deviceless);

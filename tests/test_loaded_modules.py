@@ -337,6 +337,15 @@ def test_what_needs_source_or_a_gradient_that_was_not_built_is_refused(pair):
 
 
 @on_cuda
+def test_a_module_or_a_manifest_in_the_wrong_place_is_named(pair, tmp_path):
+    pair(SQUARE)
+    with fails("if this is a built module, give its manifest, module.json"):
+        command("run", "module", "square", "--device", "interp", cwd=tmp_path)
+    with fails("needs a kernel file, and 'module.json' is a manifest", status=2):
+        command("build", "module.json", "square", "--target", "spirv", "-o", "again", cwd=tmp_path)
+
+
+@on_cuda
 def test_check_compares_a_built_gradient_with_differences(pair):
     arguments = {"x": uniform(5), "y": zeros(5)}
     result = pair(SQUARE, "--grad").loaded.call("check", ["--wrt", "x", "--loss", "y"], arguments)
