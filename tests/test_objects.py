@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import test_gradient_properties as properties
 import tile_cases
-from build_tools import ENERGY, PRELUDE
+from build_tools import ENERGY, MATMUL, PRELUDE
 from harness import CommandError, Kernel, Result
 from object_tools import FAULT, IS_X86, MEMORY, Program, succeed
 from random_tiles import random_case
@@ -312,19 +312,8 @@ def test_halves_and_formats_and_their_gradients(make):
 
 
 def test_a_product_of_tiles_and_its_gradient(make):
-    source = """
-        Matrix = aj.types.NDArray[aj.f16, 2]
-
-        @aj.kernel
-        def matmul(a: Matrix, b: Matrix, c: aj.types.NDArray[aj.f32, 2]):
-            for i, j in aj.tiles(c.shape, (16, 16)):
-                acc = aj.tile.zeros((16, 16), aj.f32)
-                for k in aj.pipeline(0, a.shape[1], 16, stage=2):
-                    acc += aj.tile.load(a, (i, k), (16, 16)) @ aj.tile.load(b, (k, j), (16, 16))
-                aj.tile.store(c, (i, j), acc)
-    """
     a, b, seed = (RANDOM.integers(-3, 4, s).astype("f2") for s in [(50, 35), (35, 40), (50, 40)])
-    found = make(source, "--grad").run(3, a=a, b=b, c=seed, c_grad=seed)
+    found = make(MATMUL, "--grad").run(3, a=a, b=b, c=seed, c_grad=seed)
     assert_array_equal(found["c"], a @ b)
     assert_array_equal(found["a_grad"], seed @ b.T)
     assert_array_equal(found["b_grad"], a.T @ seed)

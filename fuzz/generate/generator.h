@@ -182,7 +182,6 @@ Phrase *open_tile_loop(Generator *generator);
 Sort some_tile(Generator *generator, Type type);
 Sort broadcast_from(Generator *generator, Sort sort);
 Phrase *tile_leaf(Generator *generator, Sort sort);
-Phrase *tile_load(Generator *generator, Sort sort);
 Phrase *tile_operation(Generator *generator, Op op, Sort sort, int depth); // or NULL
 Phrase *tile_write(Generator *generator, Variable *source);                // or NULL
 void add_accumulation(Generator *generator, Phrases *block);

@@ -29,7 +29,7 @@ Sort broadcast_from(Generator *generator, Sort sort) {
 
 static Sort transposed(Sort sort) { return (Sort){sort.type, 2, sort.columns, sort.rows}; }
 
-Phrase *tile_load(Generator *generator, Sort sort) {
+static Phrase *tile_load(Generator *generator, Sort sort) {
     Operand *operand = find_operand(generator, (Need){ROLE_READ, 0, ALL_TYPES, sort.type, sort});
     if (!operand)
         return literal_phrase(generator->arena, sort, convert_bits(sort.type, AJ_U1, 1));
