@@ -85,8 +85,8 @@ static aj_module *load_module(const char *file) {
 }
 
 Call open_call(const Options *options) {
-    Call call = {.name = options->words[1], .is_built = is_manifest(options->words[0])};
-    open_device(options, call.is_built);
+    Call call = {.name = options->words[1]};
+    open_device(options, is_manifest(options->words[0]));
     require(aj_module_kernel(load_module(options->words[0]), call.name, &call.kernel));
 
     call.slot_count = aj_kernel_parameter_count(call.kernel);

@@ -25,7 +25,6 @@ typedef struct Call {
     aj_argument *strays; // unknown or repeated names, kept for the library to diagnose
     size_t stray_count;
     bool has_duals; // some NAME.dual is given, which asks for forward mode
-    bool is_built;  // FILE is a manifest
 } Call;
 
 typedef struct Arguments {

@@ -131,18 +131,13 @@ Call open_gradient_call(const Options *options, const char *command) {
     return call;
 }
 
-// A tape refuses a built module's hazards, where its bare gradient warns of them.
 void differentiate(const Call *call) {
-    if (!call->is_built)
-        require(aj_tape_begin(context()));
+    require(aj_tape_begin(context()));
     launch(call);
     // What the kernel left in a gradient would otherwise count as a seed.
     for (const Slot *slot = call->slots; slot < call->slots + call->slot_count; slot++)
         if (slot->kernel_grad)
             require(aj_array_fill(aj_array_grad(slot_array(slot)), 0));
     seed_gradients(call);
-    Arguments arguments = call_arguments(call);
-    require_call(call, call->is_built
-                           ? aj_launch_grad(call->kernel, arguments.items, arguments.count)
-                           : aj_tape_backward(context()));
+    require_call(call, aj_tape_backward(context()));
 }

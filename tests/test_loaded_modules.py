@@ -3,6 +3,7 @@
 tests/unit/test_loading.c has what only a C program can ask, and test_manifests.py the damage.
 """
 
+import functools
 import shutil
 
 import numpy as np
@@ -240,7 +241,7 @@ def test_the_size_of_a_loop_is_the_interpreters_for_any_arithmetic(pair):
     ],
 )
 @pytest.mark.parametrize("overwrites", [False, True], ids=["pure", "overwriting"])
-def test_a_random_kernel_is_right_or_spoken_of(pair, seed, overwrites):
+def test_a_random_kernel_is_right_or_refused(pair, seed, overwrites):
     case = properties.stable_case(seed, overwrites)
     given = {"x": case.x} | properties.OTHERS
     try:
@@ -248,15 +249,18 @@ def test_a_random_kernel_is_right_or_spoken_of(pair, seed, overwrites):
     except CommandError as error:
         assert overwrites and "overwrites; a built gradient has no tape" in str(error)
         kernels = pair(case.source, flags=case.flags)
-        found, wanted = kernels.loaded.run(**given), kernels.source.run(**given)
     else:
-        found, wanted = (
-            kernel.grad("x", {"y": case.weights}, **given)
+        loaded, source = (
+            functools.partial(kernel.grad, "x", {"y": case.weights}, **given)
             for kernel in (kernels.loaded, kernels.source)
         )
-        assert ("is wrong if" in found.stderr) == bool(kernels.said) <= overwrites
-        if not kernels.said:
-            properties.assert_near(found["x.grad"], wanted["x.grad"], 1e-3, case)
+        if kernels.said:
+            assert overwrites
+            with fails("may overwrite, and a tape cannot keep it for a built module"):
+                loaded()
+        else:
+            properties.assert_near(loaded()["x.grad"], source()["x.grad"], 1e-3, case)
+    found, wanted = kernels.loaded.run(**given), kernels.source.run(**given)
     properties.assert_near(found["y"], wanted["y"], 1e-3, case)
 
 
