@@ -75,10 +75,9 @@ Dependence dependence_create(const Function *function) {
 const Linear *linear_form(Dependence *dependence, Value index) { return dependence->forms[index]; }
 
 Stretch stretch_of(Dependence *dependence, Value index) {
-    const Instruction *span = ir_at(dependence->function, index);
-    if (span->op != OP_SPAN)
-        return (Stretch){dependence->forms[index], 1};
-    return (Stretch){dependence->forms[span->operands.items[0]], tile_count(tile_size_of(span))};
+    const Function *function = dependence->function;
+    return (Stretch){dependence->forms[ir_span_start(function, index)],
+                     ir_span_length(function, index)};
 }
 
 static int64_t floor_quotient(int64_t a, int64_t b) { return a / b - (a % b < 0); }
@@ -201,7 +200,7 @@ static bool axis_reveals(Dependence *dependence, const Variation *variation, Val
         if (split.step != all.step || !accumulate(&split.fixed, &all.fixed, -1) ||
             split.fixed.count)
             return false;
-        all.rest = (Range){MIN(all.rest.low, split.rest.low), MAX(all.rest.high, split.rest.high)};
+        all.rest = ranges_join(all.rest, split.rest);
     }
     return all.rest.high - all.rest.low < llabs(all.step);
 }

@@ -114,7 +114,7 @@ static uint32_t derive_bound(Slicer *slicer, Value value) {
         return known_bound(slicer, instruction->operands.items[0]);
     if (op == OP_SPAN) {
         bound.index = tile_count(tile_size_of(instruction));
-        bound.axis = instruction->tile.rows > 1 ? ROWS : COLUMNS;
+        bound.axis = tile_axis_of(instruction);
         return with_operands(slicer, bound, instruction->operands);
     }
     if (op == OP_LANES_MAX) { // some lane's value, which need not follow this lane's counters
@@ -167,8 +167,7 @@ static bool holds_values(const Kernel *kernel, const Array *array) {
 }
 
 static bool is_listed(const Function *function, Value value) {
-    return op_is(ir_op(function, value), READS | WRITES) &&
-           holds_values(function->kernel, ir_array_of(function, ir_operand(function, value, 0)));
+    return holds_values(function->kernel, ir_array_accessed(function, value));
 }
 
 static void add_reach(Slicer *slicer, Value value, Scope scope) {

@@ -97,10 +97,8 @@ static Estimate estimate_arithmetic(const Footprint *footprint, const Bound *bou
         return a.low < 0 ? unbounded : (Estimate){{0, MAX(a.high, 1) - 1}, mask, 0};
     }
     if (bound->op == OP_SELECT) {
-        Range b = operands[1].range;
-        Range c = operands[2].range;
-        return a.low == a.high ? operands[a.low ? 1 : 2]
-                               : (Estimate){.range = {MIN(b.low, c.low), MAX(b.high, c.high)}};
+        Estimate either = {.range = ranges_join(operands[1].range, operands[2].range)};
+        return a.low == a.high ? operands[a.low ? 1 : 2] : either;
     }
     if (exact)
         return exactly(bound->type, evaluate_op(bound->op, bound->type, type, bits));

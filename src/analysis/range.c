@@ -12,8 +12,6 @@ Range range_of_type(Type type) {
     return (Range){integer_of_bits(type, type_lowest(type)), (int64_t)type_highest(type)};
 }
 
-static Range join(Range a, Range b) { return (Range){MIN(a.low, b.low), MAX(a.high, b.high)}; }
-
 // For ops that are monotonic in each operand.
 static Range from_corners(Op op, Range a, Range b) {
     Range range = {INT64_MAX, INT64_MIN};
@@ -25,7 +23,7 @@ static Range from_corners(Op op, Range a, Range b) {
             (op == OP_SUB && __builtin_sub_overflow(x, y, &z)) ||
             (op == OP_MUL && __builtin_mul_overflow(x, y, &z)))
             return everything;
-        range = join(range, (Range){z, z});
+        range = ranges_join(range, (Range){z, z});
     }
     return range;
 }
@@ -95,11 +93,11 @@ static Range infer(Ranges *ranges, const Instruction *instruction) {
         const Instruction *owner = ir_at(ranges->function, instruction->owner);
         if (owner->op != OP_IF)
             return everything;
-        return join(known[owner->control->regions[0].yields.items[instruction->index]],
-                    known[owner->control->regions[1].yields.items[instruction->index]]);
+        return ranges_join(known[owner->control->regions[0].yields.items[instruction->index]],
+                           known[owner->control->regions[1].yields.items[instruction->index]]);
     }
     case OP_SELECT:
-        return join(known[operands[1]], known[operands[2]]);
+        return ranges_join(known[operands[1]], known[operands[2]]);
     case OP_SPAN:
         return binary_range(OP_ADD, known[operands[0]],
                             (Range){0, tile_count(tile_size_of(instruction)) - 1});

@@ -11,6 +11,10 @@ typedef struct Range {
 
 static inline bool ranges_apart(Range a, Range b) { return a.high < b.low || b.high < a.low; }
 
+static inline Range ranges_join(Range a, Range b) {
+    return (Range){MIN(a.low, b.low), MAX(a.high, b.high)};
+}
+
 // `(Ranges){function}` is ready to use, even while the function is being built.
 typedef struct Ranges {
     const Function *function;

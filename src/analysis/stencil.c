@@ -97,10 +97,9 @@ Stencils find_stencils(Dependence *dependence, const Variation *variation) {
     Stencils stencils = {0};
     for (Value add = 1; function->body.arguments.count && add < function->values.count; add++) {
         if (ir_op(function, add) != OP_ATOMIC_ADD || considered[add] ||
-            !ir_array_of(function, ir_operand(function, add, 0)) ||
-            !follows_counters(dependence, variation, add))
+            !ir_array_accessed(function, add) || !follows_counters(dependence, variation, add))
             continue;
-        Values group = accesses[ir_memory_group(function, ir_operand(function, add, 0))];
+        Values group = accesses[ir_group_accessed(function, add)];
         if (group.count > MOST_COMPARED)
             continue;
         Stencil stencil = {.adds = accesses_near(dependence, variation, group, add)};

@@ -271,8 +271,7 @@ static void start_analysis(Analysis *analysis, LaneLayout layout) {
         else
             analysis->shapes[value] = varying;
 
-        const Array *array =
-            op_is(op, WRITES) ? ir_array_of(function, ir_operand(function, value, 0)) : NULL;
+        const Array *array = op_is(op, WRITES) ? ir_array_accessed(function, value) : NULL;
         if (array)
             map_insert(analysis->arena, &analysis->written_groups, &array->group,
                        sizeof(array->group));
@@ -297,11 +296,4 @@ const Shape *analyse_uniformity(Arena *arena, const Function *body, LaneLayout l
     start_analysis(&analysis, layout);
     analyse_region(&analysis, &body->body);
     return analysis.shapes;
-}
-
-bool region_is_divergent(const Shape *shapes, const Region *region) {
-    for (; region->parent; region = region->parent)
-        if (shapes[region->owner].variation != UNIFORM)
-            return true;
-    return false;
 }

@@ -32,8 +32,5 @@ typedef struct Shape {
 // A shape for each value. That of a control op is uniform if all lanes go the same way through it.
 const Shape *analyse_uniformity(Arena *arena, const Function *body, LaneLayout layout);
 
-// Whether lanes that entered the task may be missing from a region.
-bool region_is_divergent(const Shape *shapes, const Region *region);
-
 // Whether lane zero's value determines the others.
 static inline bool shape_is_regular(Shape shape) { return shape.variation <= AFFINE; }

@@ -5,7 +5,7 @@ Values *find_accesses(const Function *function, Trait reads_or_writes) {
     for (Value value = 1; value < function->values.count; value++) {
         if (!op_is(ir_op(function, value), reads_or_writes))
             continue;
-        Values *list = &accesses[ir_memory_group(function, ir_operand(function, value, 0))];
+        Values *list = &accesses[ir_group_accessed(function, value)];
         PUSH(function->arena, list, value);
     }
     return accesses;
@@ -13,9 +13,8 @@ Values *find_accesses(const Function *function, Trait reads_or_writes) {
 
 void mark_array_groups(const Function *function, Trait reads_or_writes, bool *groups) {
     for (Value value = 1; value < function->values.count; value++)
-        if (op_is(ir_op(function, value), reads_or_writes) &&
-            ir_array_of(function, ir_operand(function, value, 0)))
-            groups[ir_array_of(function, ir_operand(function, value, 0))->group] = true;
+        if (op_is(ir_op(function, value), reads_or_writes) && ir_array_accessed(function, value))
+            groups[ir_array_accessed(function, value)->group] = true;
 }
 
 static Variation any_of(const Variation *variation, Values values) {
@@ -41,9 +40,8 @@ static Variation of_value(const Function *task, const Variation *variation, cons
     const Instruction *instruction = ir_at(task, value);
     Op op = instruction->op;
     if (op_table[op].form != FORM_BOUND) {
-        bool steady = op == OP_LOAD
-                          ? !writes[ir_memory_group(task, instruction->operands.items[0])].count
-                          : op_is(op, PURE) || op == OP_ARRAY || op == OP_IF;
+        bool steady = op == OP_LOAD ? !writes[ir_group_accessed(task, value)].count
+                                    : op_is(op, PURE) || op == OP_ARRAY || op == OP_IF;
         return (steady ? 0 : VARIES_OTHERWISE) | any_of(variation, instruction->operands);
     }
     Value owner = ir_owner(task, value);

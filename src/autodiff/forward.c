@@ -52,7 +52,7 @@ static bool has_tangent(const Array *array) { return array && array->tangent != 
 static bool is_extremum(const Function *task, Value value) {
     Op op = ir_op(task, value);
     return (op == OP_ATOMIC_MIN || op == OP_ATOMIC_MAX) &&
-           has_tangent(ir_array_of(task, ir_operand(task, value, 0)));
+           has_tangent(ir_array_accessed(task, value));
 }
 
 // ---- The pass
@@ -244,8 +244,8 @@ static const bool *find_mirrored_writes(const Function *task) {
     bool *mirrored = NEW_ARRAY(task->arena, bool, task->values.count);
     bool any = false;
     for (Value value = 1; value < task->values.count; value++) {
-        mirrored[value] = op_is(ir_op(task, value), WRITES) &&
-                          has_tangent(ir_array_of(task, ir_operand(task, value, 0)));
+        mirrored[value] =
+            op_is(ir_op(task, value), WRITES) && has_tangent(ir_array_accessed(task, value));
         any = any || mirrored[value];
     }
     return any ? mirrored : NULL;
@@ -277,7 +277,7 @@ typedef struct Isolator {
 
 static bool may_read_back(Isolator *isolator, Value load) {
     const Function *task = isolator->rewriter.from;
-    Values writes = isolator->writes[ir_memory_group(task, ir_operand(task, load, 0))];
+    Values writes = isolator->writes[ir_group_accessed(task, load)];
     for (uint32_t i = 0; i < writes.count; i++)
         if (may_follow(&isolator->dependence, writes.items[i], load))
             return true;
@@ -289,9 +289,7 @@ static Value isolate(Rewriter *rewriter, Value old) {
     Builder *builder = &rewriter->builder;
     if (instruction->op == OP_MESSAGE)
         return NO_VALUE;
-    bool shared = op_is(instruction->op, READS | WRITES) &&
-                  ir_array_of(rewriter->from, instruction->operands.items[0]);
-    if (!shared || is_extremum(rewriter->from, old) ||
+    if (!ir_array_accessed(rewriter->from, old) || is_extremum(rewriter->from, old) ||
         (instruction->op == OP_LOAD && !may_read_back((Isolator *)rewriter, old)))
         return rewrite_copy(rewriter, old);
     if (instruction->op == OP_STORE)

@@ -9,11 +9,11 @@ enum { MOST_TRUSTED_TRIPS = 256 };
 bool has_gradient(const Plan *plan, Value memory) { return is_active(&plan->activity, memory); }
 
 static Values accesses_like(const Plan *plan, Value access) {
-    return plan->accesses[ir_memory_group(plan->forward, ir_operand(plan->forward, access, 0))];
+    return plan->accesses[ir_group_accessed(plan->forward, access)];
 }
 
 static bool is_performed(Plan *plan, Value write) {
-    const Array *array = ir_array_of(plan->forward, ir_operand(plan->forward, write, 0));
+    const Array *array = ir_array_accessed(plan->forward, write);
     if (!array)
         return true;
     if (array_holds_gradients(plan->forward->kernel, array) ||
@@ -114,7 +114,7 @@ bool can_recompute(Plan *plan, Value value) {
     const Function *forward = plan->forward;
     if (ir_op(forward, value) != OP_LOAD)
         return op_is(ir_op(forward, value), PURE | TILED) || ir_op(forward, value) == OP_AHEAD;
-    const Array *array = ir_array_of(forward, ir_operand(forward, value, 0));
+    const Array *array = ir_array_accessed(forward, value);
     if (!array || array_holds_gradients(forward->kernel, array))
         return false;
     Values others = accesses_like(plan, value);

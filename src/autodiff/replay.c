@@ -12,13 +12,8 @@ typedef struct Replayer {
 
 Value emit_doubt(Builder *builder, Value value, const char *reason) {
     Kernel *kernel = builder->function->kernel;
-    return ir_append(
-        builder, (Instruction){
-                     .op = OP_DOUBT,
-                     .type = ir_type(builder->function, value),
-                     .operands = VALUES(value),
-                     .index = kernel_add_notice(kernel, MESSAGE_FAULT, builder->location, reason),
-                 });
+    uint32_t message = kernel_add_notice(kernel, MESSAGE_FAULT, builder->location, reason);
+    return ir_emit(builder, OP_DOUBT, ir_type(builder->function, value), message, VALUES(value));
 }
 
 Value doubt_atomic_result(Builder *builder, Type type) {
@@ -36,8 +31,7 @@ static Value declare_cell(Plan *plan, Builder *builder, const Region *region, Ty
     if (!region->owner)
         return ir_local(builder, type, 1);
     plan->has_scratch = true;
-    return ir_append(builder,
-                     (Instruction){.op = OP_SAVED, .type = type, .index = plan->swept_loops});
+    return ir_emit(builder, OP_SAVED, type, plan->swept_loops, NO_VALUES);
 }
 
 // Memory for a value of `region`: a column of its loop's records, or one cell outside loops.
@@ -45,8 +39,7 @@ static Value declare_kept(Plan *plan, Builder *builder, const Region *region, Ty
     Value loop = ir_loop_around(plan->forward, region);
     if (!loop)
         return declare_cell(plan, builder, region, type);
-    return ir_append(
-        builder, (Instruction){.op = OP_SAVED, .type = type, .index = plan->loops[loop].stream});
+    return ir_emit(builder, OP_SAVED, type, plan->loops[loop].stream, NO_VALUES);
 }
 
 static void declare_loop(Plan *plan, Task *gradient, Builder *builder, Value loop) {
@@ -186,10 +179,7 @@ Value emit_replay(Plan *plan, Task *gradient, Builder *builder) {
             continue;
         builder->location = ir_at(forward, value)->location;
         Value depth = ir_get(builder, loop->top);
-        Value fits = ir_append(builder, (Instruction){.op = OP_FITS,
-                                                      .type = AJ_U1,
-                                                      .operands = VALUES(depth),
-                                                      .index = loop->stream});
+        Value fits = ir_emit(builder, OP_FITS, AJ_U1, loop->stream, VALUES(depth));
         all_fit = ir_binary(builder, OP_AND, all_fit, fits);
     }
     return all_fit;

@@ -15,7 +15,7 @@ static Value fetch(Linearisation *linearisation, const Instruction *instruction,
 }
 
 static Value along_same_axis(Builder *builder, Op op, const Instruction *reduction, Value a) {
-    TileAxis axis = reduction->tile.rows > 1 ? ROWS : COLUMNS;
+    TileAxis axis = tile_axis_of(reduction);
     return ir_along(builder, op, a, axis, tile_size_of(reduction).extents[axis]);
 }
 

@@ -56,12 +56,7 @@ static void parse_code_point(Parser *parser, Text *text) {
     }
     if (!code || code >> 11 == 0xd800 >> 11)
         expected(parser, "the escape of a whole character, other than zero, to end");
-    unsigned char bytes[4];
-    size_t length = 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    for (size_t i = length; i-- > 1; code >>= 6)
-        bytes[i] = 0x80 | (code & 0x3f);
-    bytes[0] = (unsigned char)(length > 1 ? 0xff00U >> length | code : code);
-    text_append(text, (const char *)bytes, length);
+    text_add_code_point(text, code);
 }
 
 // What follows the opening quote.

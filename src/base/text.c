@@ -25,6 +25,15 @@ void text_append(Text *text, const char *data, size_t length) {
 
 void text_add(Text *text, const char *string) { text_append(text, string, strlen(string)); }
 
+void text_add_code_point(Text *text, uint32_t code) {
+    int size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    char bytes[4];
+    for (int i = size - 1; i > 0; i--, code >>= 6)
+        bytes[i] = (char)(0x80 | (code & 0x3F));
+    bytes[0] = (char)(size == 1 ? code : 0xF00U >> size | code);
+    text_append(text, bytes, (size_t)size);
+}
+
 void text_format_list(Text *text, const char *format, va_list arguments) {
     char line[256];
     va_list copy;

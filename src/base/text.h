@@ -13,6 +13,7 @@ typedef struct Text {
 
 void text_append(Text *text, const char *data, size_t length);
 void text_add(Text *text, const char *string);
+void text_add_code_point(Text *text, uint32_t code); // in UTF-8
 PRINTF(2) void text_format(Text *text, const char *format, ...);
 void text_format_list(Text *text, const char *format, va_list arguments);
 

@@ -4,6 +4,7 @@
 
 #include "analysis/meetings.h"
 #include "autodiff/forward.h"
+#include "autodiff/reverse.h"
 #include "base/os.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
@@ -94,8 +95,7 @@ static Tasks copy_tasks(Arena *arena, const Tasks *tasks) {
 
 static void find_written(const Function *function, bool *written) {
     for (Value value = 1; value < function->values.count; value++)
-        if (op_is(ir_op(function, value), WRITES) &&
-            ir_array_of(function, ir_operand(function, value, 0)))
+        if (op_is(ir_op(function, value), WRITES) && ir_array_accessed(function, value))
             written[ir_at(function, ir_operand(function, value, 0))->index] = true;
 }
 

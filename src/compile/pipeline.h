@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "autodiff/reverse.h"
+#include "autodiff/bare.h"
 #include "base/notes.h"
 #include "front/front.h"
 #include "ir/target.h"

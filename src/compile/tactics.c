@@ -4,8 +4,6 @@
 
 #include "base/source.h"
 
-static const char *const names[] = {"scalar", "simd", "coopmat", "coopmat2", "mma", "wgmma"};
-
 // A product's declines come before its choice.
 Products list_products(Arena *arena, const Notes *notes) {
     Products products = {0};
@@ -21,13 +19,6 @@ Products list_products(Arena *arena, const Notes *notes) {
         next = (ProductNotes){0};
     }
     return products;
-}
-
-const char *find_tactic_name(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (!strcmp(names[i], name))
-            return names[i];
-    return NULL;
 }
 
 void require_tactic(Arena *arena, const Notes *notes, const char *name) {

@@ -14,8 +14,5 @@ typedef VECTOR(ProductNotes) Products;
 
 Products list_products(Arena *arena, const Notes *notes);
 
-// The name as it is kept for good, or NULL if there is no such tactic.
-const char *find_tactic_name(const char *name);
-
 // Unwinds unless every product took this tactic.
 void require_tactic(Arena *arena, const Notes *notes, const char *name);

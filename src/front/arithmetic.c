@@ -51,7 +51,7 @@ Object *apply_unary(Stager *stager, Operator operation, Object *operand) {
     return result;
 }
 
-// Python's `//` and `%`, from the IR's, which truncate. opt/ recognises this shape.
+// Python's `//` and `%`, from the IR's, which truncate.
 static Value floored(Stager *stager, Operator operation, Value a, Value b) {
     bool is_modulo = operation == OPERATOR_MODULO;
     if (type_in(type_of_value(stager, a), UNSIGNED))

@@ -123,7 +123,7 @@ void set_entry(Stager *stager, Object *dict, Object *key, Object *value) {
 
 // ---- Ranges
 
-Span axis_span(Stager *stager, const Object *range, uint32_t axis) {
+static Span axis_span(Stager *stager, const Object *range, uint32_t axis) {
     Integer bounds[BOUND_COUNT];
     for (uint32_t i = 0; i < BOUND_COUNT; i++)
         bounds[i] = constant_integer(stager, range->items.items[axis * BOUND_COUNT + i],

@@ -180,9 +180,8 @@ const DataType *as_data_type(Stager *stager, const Object *object) {
         !strcmp(builtin->path, "bool"))
         return numeric_type_object(stager, builtin_type(stager, builtin), SCALAR_SHAPE)->type;
     // These may be written without their call.
-    if (builtin->variant == DATA_TEMPLATE && strstr(builtin->path, ".template"))
-        return call_with(stager, (Object *)object, (Objects){0})->type;
-    if (!strcmp(builtin->path, "aj.types.ndarray") || !strcmp(builtin->path, "aj.types.NDArray"))
+    if (!strcmp(builtin->path, "aj.template") || !strcmp(builtin->path, "aj.types.ndarray") ||
+        !strcmp(builtin->path, "aj.types.NDArray"))
         return call_with(stager, (Object *)object, (Objects){0})->type;
     return NULL;
 }

@@ -147,11 +147,8 @@ static void run_counted_body(Stager *stager, const Node *node, const Object *ran
         stager->nesting.tiles_opened = stager->clock;
     Value ahead = NO_VALUE;
     if (range->range.stages) {
-        ahead = ir_append(builder_here(stager),
-                          (Instruction){.op = OP_AHEAD,
-                                        .type = type_of_value(stager, counters[0]),
-                                        .operands = VALUES(counters[0]),
-                                        .index = range->range.stages});
+        ahead = ir_emit(builder_here(stager), OP_AHEAD, type_of_value(stager, counters[0]),
+                        range->range.stages, VALUES(counters[0]));
         counters = &ahead;
     }
     stager->may_wrap = true;

@@ -83,15 +83,6 @@ typedef struct StringReader {
     bool has_zero; // which would end the text early
 } StringReader;
 
-static void add_code_point(Text *text, uint32_t code) {
-    int size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    char bytes[4];
-    for (int i = size - 1; i > 0; i--, code >>= 6)
-        bytes[i] = (char)(0x80 | (code & 0x3F));
-    bytes[0] = (char)(size == 1 ? code : 0xF00U >> size | code);
-    text_append(text, bytes, (size_t)size);
-}
-
 // Reads what follows a backslash. An escape that Python does not know keeps its backslash.
 static void read_escape(StringReader *reader, Text *text) {
     static const char letters[] = "\\'\"abfnrtv", meanings[] = "\\'\"\a\b\f\n\r\t\v";
@@ -112,7 +103,7 @@ static void read_escape(StringReader *reader, Text *text) {
         if (count < width || code > 0x10FFFF)
             syntax_error(reader->parser, start, reader->at - start, "invalid escape in a string");
         reader->has_zero |= !code;
-        add_code_point(text, code);
+        text_add_code_point(text, code);
     } else {
         text_add(text, "\\");
     }

@@ -45,12 +45,13 @@ PRINTF(4)
 _Noreturn void syntax_error(Parser *parser, uint32_t offset, uint32_t length, const char *format,
                             ...);
 
-// ---- parse_statement.c
+// ---- parser.c
 
 bool token_is(const Parser *parser, const Token *token, const char *symbol);
 bool next_is(const Parser *parser, const char *symbol);
 Token take_token(Parser *parser);
 bool take_symbol(Parser *parser, const char *symbol);
+bool take_kind(Parser *parser, TokenKind kind);
 void expect_symbol(Parser *parser, const char *symbol);
 _Noreturn void expected_here(Parser *parser, const char *what);
 void deepen_syntax(Parser *parser);
@@ -59,6 +60,8 @@ void deepen_syntax(Parser *parser);
 Node *new_node(Parser *parser, NodeKind kind, uint32_t offset);
 Node *close_node(Parser *parser, Node *node);
 Node *unsupported_node(Parser *parser, uint32_t offset, const char *what);
+
+// ---- parse_statement.c
 
 void parse_formals(Parser *parser, Declaration *function, const char *closer);
 

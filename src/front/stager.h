@@ -264,10 +264,21 @@ Object *update_atomically(Stager *stager, Op op, Object *place, Object *expected
 Object *get_item(Stager *stager, Object *subject, Object *index);
 Object *find_attribute(Stager *stager, Object *subject, const char *name); // or NULL
 Object *get_attribute(Stager *stager, Object *subject, const char *name);
+// `dtype`, `n` or `m`, of something with such elements; or NULL.
+Object *shape_attribute(Stager *stager, Shape shape, Type type, const char *name);
+int find_member(const DataType *type, const char *name); // or -1
+
+// ---- array.c
+
+// The kernel's array, which for an array of structs is that of its first member.
+const Array *array_entry(const Stager *stager, const Object *array);
 uint32_t array_rank(const Stager *stager, const Object *array);
 Object *array_shape(Stager *stager, Object *array);
-Object *array_indices(Stager *stager, Object *array);    // as a range
-int find_member(const DataType *type, const char *name); // or -1
+Object *array_indices(Stager *stager, Object *array); // as a range
+Object *index_array(Stager *stager, Object *array, Object *index);
+Object *array_attribute(Stager *stager, Object *array, const char *name); // or NULL
+// Whether the subject is an array, and the name `grad` or `dual`.
+bool names_derivative(const Object *subject, const char *name);
 
 // Beyond any array, whatever its offset. A huge u64 stops here, so that it does not turn negative.
 #define FAR_INDEX (INT64_C(1) << 62)
@@ -338,7 +349,6 @@ Object *index_container(Stager *stager, Object *subject, Object *index);
 Object **find_entry(Stager *stager, const Object *dict, Object *key); // or NULL
 void set_entry(Stager *stager, Object *dict, Object *key, Object *value);
 
-Span axis_span(Stager *stager, const Object *range, uint32_t axis);
 Integer range_length(Stager *stager, const Object *range);
 Object *range_item(Stager *stager, const Object *range, Integer position);
 
@@ -414,6 +424,12 @@ Object *call_with(Stager *stager, Object *callee, Objects positional);
 Frame *enter_function(Stager *stager, const Definition *function, bool is_staged);
 Object *run_function_body(Stager *stager);
 void run_return(Stager *stager, const Node *node);
+
+// ---- arguments.c
+
+Object *call_builtin(Stager *stager, Object *callee, Arguments arguments);
+// One argument for each formal.
+Objects match_formals(Stager *stager, const Definition *function, Arguments arguments);
 
 // ---- plain_function.c
 

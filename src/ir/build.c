@@ -55,6 +55,39 @@ Value ir_forever(Builder *builder) {
     return ir_leaf(builder, (Instruction){.op = OP_FOREVER, .type = AJ_I32});
 }
 
+Value ir_hidden_scalar(Builder *builder, ScalarRole role, uint32_t part, Type type) {
+    static const char *const names[] = {
+        [SCALAR_RANDOM] = "random", [SCALAR_TRIPS] = "trips", [SCALAR_CAPACITY] = "capacity",
+        [SCALAR_LANES] = "lanes",   [SCALAR_BATCH] = "batch", [SCALAR_RETRY] = "retry"};
+    Kernel *kernel = builder->function->kernel;
+    for (uint32_t i = 0; i < kernel->scalars.count; i++) {
+        const Scalar *scalar = &kernel->scalars.items[i];
+        if (scalar->role == role && scalar->part == part && scalar->type == type)
+            return ir_scalar(builder, i);
+    }
+    const char *name = arena_format(kernel->arena, ".%s.%u.%s", names[role], part, type_name(type));
+    return ir_scalar(builder, kernel_add_scalar(kernel, (Scalar){name, role, 0, part, type}));
+}
+
+Value ir_hidden_array(Builder *builder, ArrayRole role) {
+    static const char *const names[] = {[ARRAY_STATUS] = ".status",
+                                        [ARRAY_LOG] = ".log",
+                                        [ARRAY_SAVED] = ".saved",
+                                        [ARRAY_PENDING] = ".pending"};
+    Kernel *kernel = builder->function->kernel;
+    for (uint32_t i = 0; i < kernel->arrays.count; i++)
+        if (kernel->arrays.items[i].role == role)
+            return ir_array(builder, i);
+    Array array = {.name = names[role],
+                   .role = role,
+                   .type = AJ_U32,
+                   .rank = 1,
+                   .extents = {AJ_ANY},
+                   .contiguous = true,
+                   .large = role == ARRAY_SAVED};
+    return ir_array(builder, kernel_add_array(kernel, array));
+}
+
 Value ir_extent(Builder *builder, uint32_t array, uint32_t axis) {
     const Array *arrays = builder->function->kernel->arrays.items;
     array = kernel_primal_array(builder->function->kernel, array);
@@ -75,14 +108,14 @@ Value ir_append(Builder *builder, Instruction instruction) {
     return value;
 }
 
-Value ir_native(Builder *builder, Op op, Type type, uint32_t index, Values operands) {
+Value ir_emit(Builder *builder, Op op, Type type, uint32_t index, Values operands) {
     return ir_append(builder,
                      (Instruction){.op = op, .type = type, .operands = operands, .index = index});
 }
 
 Value ir_apply(Builder *builder, Op op, Values operands) {
     Type type = op_table[op].form == FORM_COMPARE ? AJ_U1 : type_of(builder, LAST(operands));
-    return ir_append(builder, (Instruction){.op = op, .type = type, .operands = operands});
+    return ir_emit(builder, op, type, 0, operands);
 }
 
 Value ir_unary(Builder *builder, Op op, Value a) { return ir_apply(builder, op, VALUES(a)); }
@@ -102,7 +135,7 @@ Value ir_with(Builder *builder, Op op, Value a, int64_t number) {
 static Value convert(Builder *builder, Op op, Type type, Value a) {
     if (type_of(builder, a) == type)
         return a;
-    return ir_append(builder, (Instruction){.op = op, .type = type, .operands = VALUES(a)});
+    return ir_emit(builder, op, type, 0, VALUES(a));
 }
 
 Value ir_cast(Builder *builder, Type type, Value a) { return convert(builder, OP_CAST, type, a); }
@@ -112,12 +145,11 @@ Value ir_bitcast(Builder *builder, Type type, Value a) {
 }
 
 Value ir_unknown(Builder *builder, Type type) {
-    return ir_cast(builder, type,
-                   ir_append(builder, (Instruction){.op = OP_RANDOM, .type = AJ_U64}));
+    return ir_cast(builder, type, ir_emit(builder, OP_RANDOM, AJ_U64, 0, NO_VALUES));
 }
 
 Value ir_local(Builder *builder, Type type, uint32_t count) {
-    return ir_append(builder, (Instruction){.op = OP_LOCAL, .type = type, .bits = count});
+    return ir_emit(builder, OP_LOCAL, type, count, NO_VALUES);
 }
 
 Value ir_memory_op(Builder *builder, Op op, Access access) {
@@ -130,8 +162,7 @@ Value ir_memory_op(Builder *builder, Op op, Access access) {
     if (op != OP_LOAD)
         operands[count++] = access.value;
     Type type = op == OP_STORE ? AJ_NO_TYPE : type_of(builder, access.memory);
-    return ir_append(builder,
-                     (Instruction){.op = op, .type = type, .operands = {operands, count, 0}});
+    return ir_emit(builder, op, type, 0, (Values){operands, count, 0});
 }
 
 Value ir_load(Builder *builder, Value memory, Values indices) {
@@ -163,7 +194,7 @@ Values values_join(Arena *arena, Values first, Values second) {
 
 void ir_message(Builder *builder, uint32_t message, Value condition, Values values) {
     Values operands = values_join(builder->function->arena, VALUES(condition), values);
-    ir_append(builder, (Instruction){.op = OP_MESSAGE, .operands = operands, .bits = message});
+    ir_emit(builder, OP_MESSAGE, AJ_NO_TYPE, message, operands);
 }
 
 Value ir_argument(Builder *builder, Type type) {

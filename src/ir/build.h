@@ -25,6 +25,9 @@ Value ir_boolean(Builder *builder, bool truth);
 Value ir_scalar(Builder *builder, uint32_t scalar);
 Value ir_array(Builder *builder, uint32_t array);
 Value ir_forever(Builder *builder);
+// The scalar, or the array of u32 with one axis, that has this role; declared at its first use.
+Value ir_hidden_scalar(Builder *builder, ScalarRole role, uint32_t part, Type type);
+Value ir_hidden_array(Builder *builder, ArrayRole role);
 
 // A constant where the extent is known. It is i32, or i64 for a large array.
 Value ir_extent(Builder *builder, uint32_t array, uint32_t axis);
@@ -34,8 +37,8 @@ Value ir_extent(Builder *builder, uint32_t array, uint32_t axis);
 // Appends a copy of `instruction`: its op, type, operands and immediate.
 Value ir_append(Builder *builder, Instruction instruction);
 
-// One of a target's own ops, as in ir/nvidia.h and ir/matrices.h. `type` may be AJ_NO_TYPE.
-Value ir_native(Builder *builder, Op op, Type type, uint32_t index, Values operands);
+// The same for an op whose immediate is `index`. `type` may be AJ_NO_TYPE.
+Value ir_emit(Builder *builder, Op op, Type type, uint32_t index, Values operands);
 
 // An op whose type follows from its form and operands.
 Value ir_apply(Builder *builder, Op op, Values operands);

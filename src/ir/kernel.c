@@ -24,36 +24,6 @@ uint32_t kernel_add_message(Kernel *kernel, Message message) {
     return kernel->messages.count - 1;
 }
 
-uint32_t kernel_hidden_scalar(Kernel *kernel, ScalarRole role, uint32_t part, Type type) {
-    static const char *const names[] = {
-        [SCALAR_RANDOM] = "random", [SCALAR_TRIPS] = "trips", [SCALAR_CAPACITY] = "capacity",
-        [SCALAR_LANES] = "lanes",   [SCALAR_BATCH] = "batch", [SCALAR_RETRY] = "retry"};
-    for (uint32_t i = 0; i < kernel->scalars.count; i++) {
-        const Scalar *scalar = &kernel->scalars.items[i];
-        if (scalar->role == role && scalar->part == part && scalar->type == type)
-            return i;
-    }
-    const char *name = arena_format(kernel->arena, ".%s.%u.%s", names[role], part, type_name(type));
-    return kernel_add_scalar(kernel, (Scalar){name, role, 0, part, type});
-}
-
-uint32_t kernel_hidden_array(Kernel *kernel, ArrayRole role) {
-    static const char *const names[] = {[ARRAY_STATUS] = ".status",
-                                        [ARRAY_LOG] = ".log",
-                                        [ARRAY_SAVED] = ".saved",
-                                        [ARRAY_PENDING] = ".pending"};
-    for (uint32_t i = 0; i < kernel->arrays.count; i++)
-        if (kernel->arrays.items[i].role == role)
-            return i;
-    return kernel_add_array(kernel, (Array){.name = names[role],
-                                            .role = role,
-                                            .type = AJ_U32,
-                                            .rank = 1,
-                                            .extents = {AJ_ANY},
-                                            .contiguous = true,
-                                            .large = role == ARRAY_SAVED});
-}
-
 uint32_t kernel_add_notice(Kernel *kernel, MessageKind kind, const Location *location,
                            const char *text) {
     Message message = {.kind = kind, .location = location};
@@ -112,14 +82,19 @@ const Array *ir_array_of(const Function *function, Value memory) {
     return leaf->op == OP_ARRAY ? &function->kernel->arrays.items[leaf->index] : NULL;
 }
 
+const Array *ir_array_accessed(const Function *function, Value value) {
+    bool is_access = op_is(ir_op(function, value), READS | WRITES);
+    return is_access ? ir_array_of(function, ir_operand(function, value, 0)) : NULL;
+}
+
 TexelFormat ir_format_of(const Function *function, Value memory) {
     const Array *array = ir_array_of(function, memory);
     return array ? array->format : NO_FORMAT;
 }
 
 TexelFormat ir_format_accessed(const Function *function, Value value) {
-    bool is_access = op_is(ir_op(function, value), READS | WRITES);
-    return is_access ? ir_format_of(function, ir_operand(function, value, 0)) : NO_FORMAT;
+    const Array *array = ir_array_accessed(function, value);
+    return array ? array->format : NO_FORMAT;
 }
 
 bool kernel_has_formats(const Kernel *kernel) {
@@ -144,6 +119,10 @@ Value ir_memory_group(const Function *function, Value memory) {
     if (!first->number)
         first->number = memory;
     return (Value)first->number;
+}
+
+Value ir_group_accessed(const Function *function, Value access) {
+    return ir_memory_group(function, ir_operand(function, access, 0));
 }
 
 void task_list_inputs(Task *task) {

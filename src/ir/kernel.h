@@ -149,10 +149,6 @@ uint32_t kernel_add_array(Kernel *kernel, Array array);
 uint32_t kernel_add_scalar(Kernel *kernel, Scalar scalar);
 uint32_t kernel_add_message(Kernel *kernel, Message message);
 
-// The scalar, or the array of u32 with one axis, that has this role; declared at its first use.
-uint32_t kernel_hidden_scalar(Kernel *kernel, ScalarRole role, uint32_t part, Type type);
-uint32_t kernel_hidden_array(Kernel *kernel, ArrayRole role);
-
 // Adds a message that is only text.
 uint32_t kernel_add_notice(Kernel *kernel, MessageKind kind, const Location *location,
                            const char *text);
@@ -173,6 +169,8 @@ bool array_holds_gradients(const Kernel *kernel, const Array *array);
 
 // The array that a value of `function` names, or NULL if it is not an array leaf.
 const Array *ir_array_of(const Function *function, Value memory);
+// The array that a value loads from, stores to or updates; NULL if it does nothing of the kind.
+const Array *ir_array_accessed(const Function *function, Value value);
 
 // The format of the array that a value names, or that an instruction accesses; else NO_FORMAT.
 TexelFormat ir_format_of(const Function *function, Value memory);
@@ -185,6 +183,7 @@ bool ir_is_texel_buffer(const Function *function, Value memory);
 // A name for the memory behind a value, equal for any two that may overlap. It is one of them,
 // so a table of groups has the size of the function, however many arrays the kernel has.
 Value ir_memory_group(const Function *function, Value memory);
+Value ir_group_accessed(const Function *function, Value access);
 
 // Fills in `inputs` and `buffers` from the leaves that the body uses.
 void task_list_inputs(Task *task);

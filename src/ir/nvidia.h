@@ -42,8 +42,6 @@
 
 #pragma once
 
-#include "ir/build.h"
-
 enum {
     NVIDIA_WARP = 32,
     WARPGROUP = 4 * NVIDIA_WARP,

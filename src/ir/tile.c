@@ -23,6 +23,15 @@ Value ir_product(Builder *builder, TileSize size, Value left, Value right, Value
     return append_tiled(builder, OP_PRODUCT, size, VALUES(left, right, sum));
 }
 
+Value ir_span_start(const Function *function, Value index) {
+    return ir_op(function, index) == OP_SPAN ? ir_operand(function, index, 0) : index;
+}
+
+uint32_t ir_span_length(const Function *function, Value index) {
+    const Instruction *span = ir_at(function, index);
+    return span->op == OP_SPAN ? tile_count(tile_size_of(span)) : 1;
+}
+
 bool ir_is_tiled_access(const Function *function, Value value) {
     if (!op_is(ir_op(function, value), READS | WRITES))
         return false;

@@ -45,12 +45,21 @@ static inline TileShape tile_size_of(const Instruction *instruction) {
     return TILE_SHAPE(instruction->tile.rows, instruction->tile.columns);
 }
 
+// The axis that a span, a sum or a greatest runs along.
+static inline TileAxis tile_axis_of(const Instruction *instruction) {
+    return instruction->tile.rows > 1 ? ROWS : COLUMNS;
+}
+
 // What the product of two tiles of this type has, or AJ_NO_TYPE if there is none.
 Type product_type(Type factor);
 
 // A span, a sum or a greatest.
 Value ir_along(Builder *builder, Op op, Value a, TileAxis axis, uint32_t extent);
 Value ir_product(Builder *builder, TileSize size, Value left, Value right, Value sum);
+
+// Of an index. One that is not a span is its own start, and has the length one.
+Value ir_span_start(const Function *function, Value index);
+uint32_t ir_span_length(const Function *function, Value index);
 
 bool ir_is_tiled_access(const Function *function, Value value);
 bool ir_has_tiles(const Function *function);

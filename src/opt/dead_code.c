@@ -114,7 +114,7 @@ static bool has_effect(const Function *function, Value value) {
     if (op_table[op].form == FORM_NATIVE)
         return !ir_type(function, value) || op == OP_TAKE_SLOT;
     return op == OP_MESSAGE || op_table[op].form == FORM_EFFECT ||
-           (op_is(op, WRITES) && ir_array_of(function, ir_operand(function, value, 0)));
+           (op_is(op, WRITES) && ir_array_accessed(function, value));
 }
 
 Function *remove_dead_code(const Function *function) {

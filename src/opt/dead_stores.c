@@ -18,7 +18,7 @@ typedef struct Sweeper {
 
 static bool may_be_read(Sweeper *sweeper, Value store) {
     const Function *function = sweeper->dependence.function;
-    Values reads = sweeper->reads[ir_memory_group(function, ir_operand(function, store, 0))];
+    Values reads = sweeper->reads[ir_group_accessed(function, store)];
     for (uint32_t i = reads.count; i > 0 && reads.items[i - 1] > store; i--)
         if (reads.count - i == LONGEST_LOOK ||
             !surely_apart(&sweeper->dependence, store, reads.items[i - 1]))
@@ -41,8 +41,7 @@ Function *remove_dead_stores(const Function *function) {
     for (Value value = 1; value < function->values.count; value++) {
         const Instruction *instruction = ir_at(function, value);
         if (op_is(instruction->op, READS))
-            PUSH(arena, &sweeper.reads[ir_memory_group(function, instruction->operands.items[0])],
-                 value);
+            PUSH(arena, &sweeper.reads[ir_group_accessed(function, value)], value);
         else if (!instruction->type && instruction->op != OP_STORE)
             fence = value;
         if (instruction->op != OP_STORE || ir_is_tiled_access(function, value))

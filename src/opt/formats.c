@@ -45,7 +45,7 @@ static Value convert(Rewriter *rewriter, Value old) {
         fail(from->arena->environment, AJ_ERROR_COMPILE, builder->location,
              "cannot apply %s to '%s', which is formatted; take it as a plain array to reach its "
              "bits",
-             op_table[op].name, ir_array_of(from, ir_operand(from, old, 0))->name);
+             op_table[op].name, ir_array_accessed(from, old)->name);
 
     Access access = rewritten_access(rewriter, old);
     Type declared = ir_type(from, old);

@@ -54,10 +54,7 @@ static Value as_loaded(Builder *builder, const Array *array, Value stored) {
     Modes modes = REVERSE_MODE | (builder->function->kernel->carries_tangents ? FORWARD_MODE : 0);
     if (!array || !type_in(type, FLOATS) || (array_modes(array) & modes) == modes)
         return stored;
-    return ir_append(builder, (Instruction){.op = OP_DETACH,
-                                            .type = type,
-                                            .operands = VALUES(stored),
-                                            .index = array_modes(array) & modes});
+    return ir_emit(builder, OP_DETACH, type, array_modes(array) & modes, VALUES(stored));
 }
 
 static Value forward(Rewriter *rewriter, Value old) {
@@ -78,9 +75,7 @@ static Value forward(Rewriter *rewriter, Value old) {
     if (instruction->op == OP_LOAD && earlier && still_holds(forwarder, earlier, old)) {
         Value stored = ir_access(from, earlier).value;
         Value found = rewritten(rewriter, stored ? stored : earlier);
-        return stored ? as_loaded(&rewriter->builder,
-                                  ir_array_of(from, instruction->operands.items[0]), found)
-                      : found;
+        return stored ? as_loaded(&rewriter->builder, ir_array_accessed(from, old), found) : found;
     }
     last->number = old;
     return rewrite_copy(rewriter, old);

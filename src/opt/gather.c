@@ -38,9 +38,9 @@ static void find_unreliable(Gatherer *gatherer) {
     const Values *accesses = find_accesses(from, READS | WRITES);
     for (Value read = 1; read < from->values.count; read++) {
         if (!op_is(ir_op(from, read), READS) || gatherer->shift_of[read] ||
-            !ir_array_of(from, ir_operand(from, read, 0)))
+            !ir_array_accessed(from, read))
             continue;
-        Values group = accesses[ir_memory_group(from, ir_operand(from, read, 0))];
+        Values group = accesses[ir_group_accessed(from, read)];
         gatherer->unreliable[read] = group.count > MOST_COMPARED;
         if (gatherer->unreliable[read])
             continue;
@@ -58,9 +58,7 @@ static void find_unreliable(Gatherer *gatherer) {
 }
 
 static Value doubtful(Builder *builder, Type type) {
-    Value nothing = ir_unknown(builder, type);
-    return ir_append(builder,
-                     (Instruction){.op = OP_DOUBT, .type = type, .operands = VALUES(nothing)});
+    return ir_emit(builder, OP_DOUBT, type, 0, VALUES(ir_unknown(builder, type)));
 }
 
 static Value strip(Rewriter *rewriter, Value old) {
@@ -114,8 +112,7 @@ static Value has_iterations(Builder *builder, const Shift *near, const Shift *fa
             continue;
         Value cell = counters.items[axis];
         Type type = integer_type(type_width(ir_type(builder->function, cell)), false);
-        Value cells = ir_scalar(
-            builder, kernel_hidden_scalar(builder->function->kernel, SCALAR_TRIPS, axis, type));
+        Value cells = ir_hidden_scalar(builder, SCALAR_TRIPS, axis, type);
         int32_t spare = widest->along[axis] + far->along[axis] - near->along[axis];
         Value count = ir_with(builder, OP_SUB, ir_with(builder, OP_MAX, cells, spare), spare);
         Value first = ir_cast(builder, type, ir_with(builder, OP_SUB, cell, far->along[axis]));

@@ -44,7 +44,7 @@ static bool is_written_between(const Hoister *hoister, Value load, Value first, 
         for (Value value = first; value < end; value++)
             if (op_table[ir_op(from, value)].form == FORM_NATIVE)
                 return true;
-    Values writes = hoister->writes[ir_memory_group(from, ir_operand(from, load, 0))];
+    Values writes = hoister->writes[ir_group_accessed(from, load)];
     for (uint32_t i = 0; i < writes.count; i++)
         if (first < writes.items[i] && writes.items[i] < end)
             return true;

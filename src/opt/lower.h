@@ -39,8 +39,9 @@ typedef struct ElementaryOptions {
 
 Function *lower_elementary(const Function *function, ElementaryOptions options);
 
-// Ends a loop that carries `swap.expected`, and that repeats until this compare-and-swap succeeds.
-// `op` is the atomic that it stands for. Returns the value that was replaced.
+// These go around a loop that repeats until a compare-and-swap succeeds. The first returns what the
+// cell should hold, and the second what was replaced. `op` is the atomic that it stands for.
+Value begin_swapping(Builder *builder, Access cell);
 Value end_swapping(Builder *builder, Op op, Access swap);
 
 // One channel of a texel. Its index matters only if the format is packed.

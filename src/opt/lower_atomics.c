@@ -15,6 +15,13 @@ static Value bits_differ(Builder *builder, Value a, Value b) {
     return ir_binary(builder, OP_NE, a, ir_bitcast(builder, bits, b));
 }
 
+Value begin_swapping(Builder *builder, Access cell) {
+    Value guess = ir_load(builder, cell.memory, cell.indices);
+    Value forever = ir_forever(builder);
+    ir_begin_loop(builder, forever, ir_boolean(builder, true), VALUES(guess));
+    return builder->region->arguments.items[1];
+}
+
 // Of the lanes that contend for an element, only one succeeds in each round, and a GPU has many
 // thousands. So those that would not change a minimum or a maximum leave without a swap.
 Value end_swapping(Builder *builder, Op op, Access swap) {
@@ -40,10 +47,7 @@ static Value lower(Rewriter *rewriter, Value old) {
         return rewrite_copy(rewriter, old);
 
     Access access = rewritten_access(rewriter, old);
-    Value guess = ir_load(builder, access.memory, access.indices);
-    Value forever = ir_forever(builder);
-    ir_begin_loop(builder, forever, ir_boolean(builder, true), VALUES(guess));
-    access.expected = builder->region->arguments.items[1];
+    access.expected = begin_swapping(builder, access);
     access.value = atomic_result(builder, op, access.expected, access);
     return end_swapping(builder, op, access);
 }

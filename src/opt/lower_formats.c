@@ -47,8 +47,8 @@ static void find_whole_texel(Formatter *formatter, const Region *region, uint32_
         if (is_channel_of(from, value, first, count))
             parts[count++] = value;
         else if (op_region_count(op) ||
-                 (op_is(op, READS | WRITES) && ir_memory_group(from, ir_operand(from, value, 0)) ==
-                                                   ir_memory_group(from, first.memory)))
+                 (op_is(op, READS | WRITES) &&
+                  ir_group_accessed(from, value) == ir_memory_group(from, first.memory)))
             return;
     }
     for (uint32_t i = 0; count == channels && i < count; i++)
@@ -92,7 +92,7 @@ static const char *decline_accesses(const Formatter *formatter, Value first) {
 // Why the array of this access, which is its first, needs arithmetic; or NULL.
 static const char *decline_texels(const Formatter *formatter, Value first) {
     const Function *from = formatter->rewriter.from;
-    const Array *array = ir_array_of(from, ir_operand(from, first, 0));
+    const Array *array = ir_array_accessed(from, first);
     bool stores = ir_op(from, first) != OP_LOAD;
     const TexelBuffers *buffers =
         stores ? &formatter->target->texel_stores : &formatter->target->texel_loads;
@@ -158,10 +158,7 @@ static Value with_code(Builder *builder, Channel channel, Value element, Value c
 // be writing the next.
 static Value update_code(Builder *builder, Op op, Channel channel, Access access) {
     Access swap = access;
-    Value guess = ir_load(builder, access.memory, access.indices);
-    Value forever = ir_forever(builder);
-    ir_begin_loop(builder, forever, ir_boolean(builder, true), VALUES(guess));
-    swap.expected = builder->region->arguments.items[1];
+    swap.expected = begin_swapping(builder, access);
     Value old = decode_channel(builder, channel, code_in(builder, channel, swap.expected));
     Value next = op == OP_STORE ? access.value : atomic_result(builder, op, old, access);
     swap.value = with_code(builder, channel, swap.expected, encode_channel(builder, channel, next));

@@ -14,9 +14,7 @@ typedef struct Messenger {
     Value healthy; // a local: whether there has been no fault; NO_VALUE if none is possible
 } Messenger;
 
-static Value status_array(Builder *builder) {
-    return ir_array(builder, kernel_hidden_array(builder->function->kernel, ARRAY_STATUS));
-}
+static Value status_array(Builder *builder) { return ir_hidden_array(builder, ARRAY_STATUS); }
 
 static void store_at(Builder *builder, Value memory, uint32_t index, Value word) {
     Value slot = ir_integer(builder, AJ_I32, index);
@@ -62,7 +60,7 @@ static void note_fault(Messenger *messenger, Value first, Values record) {
 
 // The one record that straddles the log's end leaves a zero, where the host stops reading.
 static void append_to_log(Builder *builder, Values record) {
-    Value log = ir_array(builder, kernel_hidden_array(builder->function->kernel, ARRAY_LOG));
+    Value log = ir_hidden_array(builder, ARRAY_LOG);
     Value slot = ir_integer(builder, AJ_I32, STATUS_LOGGED);
     Value size = ir_constant(builder, AJ_U32, record.count);
     Value start = ir_memory_op(builder, OP_ATOMIC_ADD,
@@ -135,8 +133,7 @@ static Value lower(Rewriter *rewriter, Value old) {
         guard_loop(messenger, instruction);
         return NO_VALUE;
     }
-    if (messenger->healthy && op_is(instruction->op, READS | WRITES) &&
-        ir_array_of(rewriter->from, instruction->operands.items[0]))
+    if (messenger->healthy && ir_array_accessed(rewriter->from, old))
         return guard_access(messenger, old);
     return rewrite_copy(rewriter, old);
 }

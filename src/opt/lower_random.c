@@ -46,8 +46,7 @@ static Pair iteration_key(Builder *builder) {
     Function *function = builder->function;
     Pair key;
     for (uint32_t i = 0; i < 2; i++)
-        key.words[i] =
-            ir_scalar(builder, kernel_hidden_scalar(function->kernel, SCALAR_RANDOM, i, AJ_U32));
+        key.words[i] = ir_hidden_scalar(builder, SCALAR_RANDOM, i, AJ_U32);
     Value words[2 * AJ_MAX_RANK + 1];
     uint32_t count = 0;
     for (uint32_t axis = 0; axis < function->body.arguments.count; axis++) {

@@ -24,14 +24,6 @@ typedef struct Saver {
     Value pending;        // this iteration's index in ARRAY_PENDING
 } Saver;
 
-static Value hidden_scalar(Builder *builder, ScalarRole role, uint32_t part, Type type) {
-    return ir_scalar(builder, kernel_hidden_scalar(builder->function->kernel, role, part, type));
-}
-
-static Value hidden_array(Builder *builder, ArrayRole role) {
-    return ir_array(builder, kernel_hidden_array(builder->function->kernel, role));
-}
-
 static void lay_out_streams(Saver *saver) {
     Builder *builder = &saver->rewriter.builder;
     const Task *task = saver->task;
@@ -39,7 +31,8 @@ static void lay_out_streams(Saver *saver) {
     saver->starts = NEW_ARRAY(builder->function->arena, Value, task->streams.count);
     Value block = ir_constant(builder, type, 0);
     for (uint32_t i = 0; i < task->streams.count; i++) {
-        Value capacity = ir_cast(builder, type, hidden_scalar(builder, SCALAR_CAPACITY, i, AJ_U32));
+        Value capacity =
+            ir_cast(builder, type, ir_hidden_scalar(builder, SCALAR_CAPACITY, i, AJ_U32));
         Value record = ir_with(builder, OP_MUL, saver->lanes, task->streams.items[i].words);
         saver->starts[i] = block;
         block = ir_binary(builder, OP_ADD, block, ir_binary(builder, OP_MUL, capacity, record));
@@ -52,7 +45,7 @@ static void lay_out_streams(Saver *saver) {
 
 // The words of a value lie `step` apart, from `offset` on.
 static Value access_words(Builder *builder, Access access, Type type, Value offset, Value step) {
-    Value memory = hidden_array(builder, ARRAY_SAVED);
+    Value memory = ir_hidden_array(builder, ARRAY_SAVED);
     Value words[2] = {0};
     for (uint32_t i = 0; i < word_count(type); i++) {
         offset = i ? ir_binary(builder, OP_ADD, offset, step) : offset;
@@ -86,7 +79,7 @@ static Value find_record(Saver *saver, uint32_t index, Value record, bool is_sav
     const Stream *stream = &saver->task->streams.items[index];
     Value row = saver->starts[index];
     if (is_save && stream->measured) {
-        Value capacity = hidden_scalar(builder, SCALAR_CAPACITY, index, AJ_U32);
+        Value capacity = ir_hidden_scalar(builder, SCALAR_CAPACITY, index, AJ_U32);
         record = ir_binary(builder, OP_MIN, record, ir_with(builder, OP_SUB, capacity, 1));
     }
     if (!stream->is_scratch) {
@@ -120,13 +113,13 @@ static Value check_room(Saver *saver, uint32_t stream, Value depth) {
     Builder *builder = &saver->rewriter.builder;
     if (!saver->task->streams.items[stream].measured)
         return ir_boolean(builder, true);
-    Value capacity = hidden_scalar(builder, SCALAR_CAPACITY, stream, AJ_U32);
+    Value capacity = ir_hidden_scalar(builder, SCALAR_CAPACITY, stream, AJ_U32);
     Value fits = ir_binary(builder, OP_LE, depth, capacity);
     Value slot = ir_integer(builder, AJ_I32, STATUS_DEPTHS + stream);
     ir_begin_if(builder, ir_unary(builder, OP_NOT, fits));
     ir_memory_op(builder, OP_ATOMIC_MAX,
-                 (Access){hidden_array(builder, ARRAY_STATUS), VALUES(slot), NO_VALUE, depth});
-    ir_store(builder, hidden_array(builder, ARRAY_PENDING), VALUES(saver->pending),
+                 (Access){ir_hidden_array(builder, ARRAY_STATUS), VALUES(slot), NO_VALUE, depth});
+    ir_store(builder, ir_hidden_array(builder, ARRAY_PENDING), VALUES(saver->pending),
              ir_constant(builder, AJ_U32, 1));
     ir_end(builder, NO_VALUES);
     return fits;
@@ -155,15 +148,15 @@ static void begin_unless_done(Saver *saver) {
     Values counters = builder->function->body.arguments;
     Value index = ir_constant(builder, AJ_I32, 0);
     for (uint32_t axis = 0; axis < counters.count; axis++) {
-        index =
-            ir_binary(builder, OP_MUL, index, hidden_scalar(builder, SCALAR_TRIPS, axis, AJ_I32));
+        index = ir_binary(builder, OP_MUL, index,
+                          ir_hidden_scalar(builder, SCALAR_TRIPS, axis, AJ_I32));
         index = ir_binary(builder, OP_ADD, index, ir_cast(builder, AJ_I32, counters.items[axis]));
     }
     saver->pending =
-        ir_binary(builder, OP_SUB, index, hidden_scalar(builder, SCALAR_BATCH, 0, AJ_I32));
-    Value flags = hidden_array(builder, ARRAY_PENDING);
+        ir_binary(builder, OP_SUB, index, ir_hidden_scalar(builder, SCALAR_BATCH, 0, AJ_I32));
+    Value flags = ir_hidden_array(builder, ARRAY_PENDING);
     Value flag = ir_load(builder, flags, VALUES(saver->pending));
-    Value retry = hidden_scalar(builder, SCALAR_RETRY, 0, AJ_U32);
+    Value retry = ir_hidden_scalar(builder, SCALAR_RETRY, 0, AJ_U32);
     ir_begin_if(builder, ir_binary(builder, OP_LE, retry, flag));
     ir_store(builder, flags, VALUES(saver->pending), ir_constant(builder, AJ_U32, 0));
 }
@@ -196,7 +189,7 @@ Function *lower_saves(Task *task, const Target *target) {
     Builder *builder = &saver.rewriter.builder;
     saver.lanes = target->lockstep || task->cooperates || task->lanes == 1
                       ? ir_integer(builder, saver.offset_type, task->lanes)
-                      : hidden_scalar(builder, SCALAR_LANES, 0, saver.offset_type);
+                      : ir_hidden_scalar(builder, SCALAR_LANES, 0, saver.offset_type);
     lay_out_streams(&saver);
     if (measured) {
         task->status.size = MAX(task->status.size, STATUS_DEPTHS + task->streams.count);

@@ -9,7 +9,7 @@ Function *probe_loops(const Task *task) {
     Kernel *kernel = function->kernel;
     Builder builder = builder_for(function);
     // The trips come from an input, so that no compiler can unroll the loop.
-    Value input = ir_scalar(&builder, kernel_hidden_scalar(kernel, SCALAR_RETRY, 0, AJ_U32));
+    Value input = ir_hidden_scalar(&builder, SCALAR_RETRY, 0, AJ_U32);
     Value trips = ir_with(&builder, OP_ADD, input, 2);
     Value go = ir_boolean(&builder, true);
     Value none = ir_constant(&builder, AJ_U32, 0);

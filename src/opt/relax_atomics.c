@@ -33,7 +33,7 @@ Value atomic_result(Builder *builder, Op atomic, Value old, Access access) {
 
 static bool is_private(Relaxer *relaxer, Value atomic) {
     const Function *from = relaxer->rewriter.from;
-    uint32_t group = ir_memory_group(from, ir_operand(from, atomic, 0));
+    uint32_t group = ir_group_accessed(from, atomic);
     if (relaxer->ownership[group] == UNDECIDED) {
         bool owned = is_owned(&relaxer->dependence, relaxer->variation, relaxer->accesses[group]);
         relaxer->ownership[group] = owned ? OWNED : CONTENDED;
@@ -51,7 +51,7 @@ static Value relax(Rewriter *rewriter, Value old) {
         return rewrite_copy(rewriter, old);
 
     bool private = is_private(relaxer, old);
-    const Array *array = ir_array_of(rewriter->from, ir_operand(rewriter->from, old, 0));
+    const Array *array = ir_array_accessed(rewriter->from, old);
     if (array && relaxer->notes) {
         const char *reason = arena_format(rewriter->from->arena,
                                           "two iterations may touch one cell of '%s'", array->name);

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/watch.h"
-#include "compile/tactics.h"
 #include "runtime/graph.h"
 #include "runtime/pool.h"
+#include "tile/distribute.h"
 
 void link_insert(Link *ring, Link *link) {
     *link = (Link){ring, ring->next};

@@ -22,8 +22,7 @@ static bool goes_as_runs(const TilePlan *plan, const Pipe *pipe, Value load) {
     return !pipe->is_private && !decline_runs(plan, load, plan->shelves[load]);
 }
 
-static void acquire(Distributor *distributor, const Pipe *pipe, Slot slot) {
-    (void)slot;
+static void acquire(Distributor *distributor, const Pipe *pipe) {
     const TilePlan *plan = distributor->plan;
     for (uint32_t i = 0; i < pipe->loads.count; i++) {
         Value load = pipe->loads.items[i];
@@ -55,8 +54,7 @@ static void issue(Distributor *distributor, const Pipe *pipe, Slot slot) {
 }
 
 // A slot with no iteration takes whatever is waiting, which spares a branch.
-static void commit(Distributor *distributor, const Pipe *pipe, Slot slot, Value is_issued) {
-    (void)is_issued;
+static void commit(Distributor *distributor, const Pipe *pipe, Slot slot) {
     const TilePlan *plan = distributor->plan;
     for (uint32_t i = 0; i < pipe->loads.count; i++) {
         Value load = pipe->loads.items[i];

@@ -19,18 +19,16 @@ static const char *decline_load(const TilePlan *plan, Value load) {
     const Arrangement *arrangement = &plan->shelves[load]->arrangement;
     const char *reason = decline_copy(plan, load, plan->shelves[load]);
     reason = reason ? reason : decline_boxes(plan, load);
+    reason = reason ? reason : decline_written(plan, load);
     if (reason)
         return reason;
-    Value memory = ir_operand(function, load, 0);
-    const char *name = ir_array_of(function, memory)->name;
-    if (plan->writes[ir_memory_group(function, memory)].count)
-        return arena_format(function->arena, "the task may write to '%s'", name);
     uint32_t box = box_lines(arrangement) * arrangement->panel;
     bool is_one_box = box == tile_count(arrangement->shape);
     if (!box || arrangement->pitch != arrangement->panel || arrangement->panel > LONGEST_BOX_AXIS ||
         arrangement->shape.extents[arrangement->minor] % arrangement->panel ||
         (!is_one_box && box * type_size(arrangement->type) % COMMON_ALIGNMENT))
-        return arena_format(function->arena, "the tile of '%s' is not made of boxes", name);
+        return arena_format(function->arena, "the tile of '%s' is not made of boxes",
+                            ir_array_accessed(function, load)->name);
     return NULL;
 }
 
@@ -43,8 +41,7 @@ static bool needs_lanes(const TilePlan *plan, Value value) {
         return true;
     if (op != OP_LOAD)
         return !op_is(op, PURE) && op != OP_AHEAD && op_table[op].form != FORM_BOUND;
-    Value memory = ir_operand(function, value, 0);
-    return !ir_is_leaf(function, memory) || plan->writes[ir_memory_group(function, memory)].count;
+    return !ir_array_accessed(function, value) || is_written(plan, value);
 }
 
 const char *decline_box_ring(const TilePlan *plan, const Pipe *pipe) {
@@ -104,8 +101,8 @@ static void fetch(Distributor *distributor, Value ring, Value load, Value slot) 
             places[!minor] = small_integer(distributor, line);
             Values operands =
                 VALUES(ring, map, shelf->memory, ir_with(builder, OP_ADD, start, offset));
-            ir_native(builder, OP_FETCH_BOX, AJ_NO_TYPE, 0,
-                      with_corner(distributor, operands, load, places));
+            ir_emit(builder, OP_FETCH_BOX, AJ_NO_TYPE, 0,
+                    with_corner(distributor, operands, load, places));
             offset += lines * arrangement->panel;
         }
 }
@@ -119,8 +116,8 @@ static Value take_slot(Distributor *distributor, const Pipe *pipe, Value ring) {
     for (uint32_t i = 0; i < pipe->recipe.count; i++)
         distributor->rewriter.map[pipe->recipe.items[i]] =
             compute_element(distributor, pipe->recipe.items[i], (Point){0});
-    Value slot = ir_native(builder_of(distributor), OP_TAKE_SLOT, AJ_I32, 0,
-                           VALUES(ring, small_integer(distributor, bytes)));
+    Value slot = ir_emit(builder_of(distributor), OP_TAKE_SLOT, AJ_I32, 0,
+                         VALUES(ring, small_integer(distributor, bytes)));
     for (uint32_t i = 0; i < pipe->loads.count; i++)
         fetch(distributor, ring, pipe->loads.items[i], slot);
     return slot;
@@ -130,10 +127,10 @@ static Value take_slot(Distributor *distributor, const Pipe *pipe, Value ring) {
 // were waited for, and their slot is free.
 static void release_late(Distributor *distributor, Value ring, uint32_t later, Value count) {
     Builder *builder = builder_of(distributor);
-    ir_native(builder, OP_AWAIT, AJ_NO_TYPE, QUEUE_PRODUCTS,
-              VALUES(small_integer(distributor, later)));
+    ir_emit(builder, OP_AWAIT, AJ_NO_TYPE, QUEUE_PRODUCTS,
+            VALUES(small_integer(distributor, later)));
     ir_begin_if(builder, ir_with(builder, OP_NE, count, 0));
-    ir_native(builder, OP_RELEASE_SLOT, AJ_NO_TYPE, 0, VALUES(ring));
+    ir_emit(builder, OP_RELEASE_SLOT, AJ_NO_TYPE, 0, VALUES(ring));
     ir_end(builder, NO_VALUES);
 }
 
@@ -151,10 +148,10 @@ static void write_ring(Distributor *distributor, const Pipe *pipe, const Destina
     write_iteration(distributor, pipe->loop, carried, counter);
     distributor->awaits_products_late = false;
     if (is_late) {
-        ir_native(builder, OP_COMMIT, AJ_NO_TYPE, QUEUE_PRODUCTS, NO_VALUES);
+        ir_emit(builder, OP_COMMIT, AJ_NO_TYPE, QUEUE_PRODUCTS, NO_VALUES);
         release_late(distributor, ring, 1, counter);
     } else {
-        ir_native(builder, OP_RELEASE_SLOT, AJ_NO_TYPE, 0, VALUES(ring));
+        ir_emit(builder, OP_RELEASE_SLOT, AJ_NO_TYPE, 0, VALUES(ring));
     }
     close_circuit(distributor);
     leave_region(distributor, outer);

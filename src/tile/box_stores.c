@@ -23,8 +23,7 @@ static Arrangement piece_of(TilePlan *plan, Value store) {
 // Boxes arrive in no order, neither among themselves nor among other accesses.
 static bool needs_order(const TilePlan *plan, Value store) {
     const Function *function = plan->function;
-    Values all = find_accesses(
-        function, READS | WRITES)[ir_memory_group(function, ir_operand(function, store, 0))];
+    Values all = find_accesses(function, READS | WRITES)[ir_group_accessed(function, store)];
     if (ir_op(function, store) == OP_STORE)
         return all.count > 1 || ir_loop_around(function, ir_at(function, store)->region);
     for (uint32_t i = 0; i < all.count; i++)
@@ -126,16 +125,16 @@ static void send_element(Distributor *distributor, Point point, void *data) {
     if (!number) {
         sender->corner[ROWS] = point.places[ROWS];
         sender->corner[COLUMNS] = point.places[COLUMNS];
-        ir_native(builder, OP_AWAIT, AJ_NO_TYPE, QUEUE_SENDS,
-                  VALUES(small_integer(distributor, buffers - 1)));
+        ir_emit(builder, OP_AWAIT, AJ_NO_TYPE, QUEUE_SENDS,
+                VALUES(small_integer(distributor, buffers - 1)));
     }
     Value element = element_at(distributor, sender->source, point);
     if (number % 2 == 0) {
         sender->held = element;
         return;
     }
-    Value pair = ir_native(builder, OP_PAIR, shelf->arrangement.type, sender->piece.type,
-                           VALUES(sender->held, element));
+    Value pair = ir_emit(builder, OP_PAIR, shelf->arrangement.type, sender->piece.type,
+                         VALUES(sender->held, element));
     Value offset =
         stepped_offset(builder, &shelf->arrangement, (Value[]){sender->row, sender->column},
                        (uint32_t[]){number / 2 % 2 * 8, number / 4 * 4});
@@ -143,10 +142,10 @@ static void send_element(Distributor *distributor, Point point, void *data) {
     ir_store(builder, shelf->memory, VALUES(ir_binary(builder, OP_ADD, buffer, offset)), pair);
     if (number + 1 < each)
         return;
-    ir_native(builder, OP_SEND_BOX, AJ_NO_TYPE, ir_op(plan->function, sender->store) != OP_STORE,
-              with_corner(distributor, VALUES(sender->map, shelf->memory, buffer), sender->store,
-                          sender->corner));
-    ir_native(builder, OP_COMMIT, AJ_NO_TYPE, QUEUE_SENDS, NO_VALUES);
+    ir_emit(builder, OP_SEND_BOX, AJ_NO_TYPE, ir_op(plan->function, sender->store) != OP_STORE,
+            with_corner(distributor, VALUES(sender->map, shelf->memory, buffer), sender->store,
+                        sender->corner));
+    ir_emit(builder, OP_COMMIT, AJ_NO_TYPE, QUEUE_SENDS, NO_VALUES);
 }
 
 void write_box_store(Distributor *distributor, Value store) {
@@ -165,7 +164,7 @@ void write_box_store(Distributor *distributor, Value store) {
     order_accesses(distributor);
     sender.map = write_box_map(distributor, store, &sender.piece, BAND_ROWS);
     sender.first_buffer =
-        ir_with(builder, OP_MUL, ir_native(builder, OP_WARP, AJ_I32, 0, NO_VALUES),
+        ir_with(builder, OP_MUL, ir_emit(builder, OP_WARP, AJ_I32, 0, NO_VALUES),
                 (int64_t)shelf->slots / (plan->lanes / NVIDIA_WARP) * shelf->stride);
     sender.row = remainder_by(builder, divide_by(builder, distributor->lane, 4), 8);
     sender.column = remainder_by(builder, distributor->lane, 4);

@@ -209,15 +209,15 @@ static void end_group(const Group *group) { end_where(group->distributor, group-
 static Value number(const Group *group, uint32_t n) { return small_integer(group->distributor, n); }
 
 static void emit(const Group *group, Op op, uint32_t index, Values operands) {
-    ir_native(builder_of(group->distributor), op, AJ_NO_TYPE, index, operands);
+    ir_emit(builder_of(group->distributor), op, AJ_NO_TYPE, index, operands);
 }
 
 static Value new_matrices(const Group *group, Type type, MatrixUse use, TileShape shape,
                           uint32_t count) {
-    return ir_native(builder_of(group->distributor), OP_MATRICES, AJ_U32, type,
-                     VALUES(number(group, use), number(group, group->division.scope),
-                            number(group, shape.extents[ROWS]),
-                            number(group, shape.extents[COLUMNS]), number(group, count)));
+    return ir_emit(builder_of(group->distributor), OP_MATRICES, AJ_U32, type,
+                   VALUES(number(group, use), number(group, group->division.scope),
+                          number(group, shape.extents[ROWS]), number(group, shape.extents[COLUMNS]),
+                          number(group, count)));
 }
 
 static Value declare(Distributor *distributor, const Product *product) {
@@ -368,8 +368,6 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
 
 // ---- The two tactics
 
-static bool applies(const Target *target) { return target_is_vulkan(target); }
-
 static uint32_t lanes_in_subgroups(const Product *product, const Target *target) {
     return choose_lanes(product, target, SCOPE_SUBGROUP);
 }
@@ -390,7 +388,7 @@ static const char *plan_one_group(Arena *arena, Product *product, const Target *
 
 const Tactic coopmat_tactic = {.name = "coopmat",
                                .needs_common = true,
-                               .applies = applies,
+                               .applies = target_is_vulkan,
                                .lanes = lanes_in_subgroups,
                                .plan = plan_subgroups,
                                .declare = declare,
@@ -400,7 +398,7 @@ const Tactic coopmat_tactic = {.name = "coopmat",
 
 const Tactic coopmat2_tactic = {.name = "coopmat2",
                                 .needs_common = true,
-                                .applies = applies,
+                                .applies = target_is_vulkan,
                                 .lanes = lanes_in_one_group,
                                 .plan = plan_one_group,
                                 .declare = declare,

@@ -10,10 +10,6 @@ enum {
     FAR_OUTSIDE = 1 << 30, // no aligned array has a longer axis
 };
 
-static const Array *array_of(const TilePlan *plan, Value access) {
-    return ir_array_of(plan->function, ir_operand(plan->function, access, 0));
-}
-
 // How many of an integer's low bits are surely zero.
 static uint32_t low_zeros(const Function *function, Value value, int depth) {
     const Instruction *instruction = ir_at(function, value);
@@ -45,14 +41,10 @@ static bool runs_along(const Function *function, Value index, TileAxis axis) {
     return span->op == OP_SPAN && tile_size_of(span).extents[axis] > 1;
 }
 
-static Value start_of(const Function *function, Value index) {
-    return ir_op(function, index) == OP_SPAN ? ir_operand(function, index, 0) : index;
-}
-
 const char *decline_lines(const TilePlan *plan, Value access, TileAxis minor) {
     const Function *function = plan->function;
     Arena *arena = function->arena;
-    const Array *array = array_of(plan, access);
+    const Array *array = ir_array_accessed(plan->function, access);
     Values indices = ir_access(function, access).indices;
     if (!plan->target->heeds_alignment)
         return "a module that is built ahead cannot count on alignment";
@@ -62,7 +54,7 @@ const char *decline_lines(const TilePlan *plan, Value access, TileAxis minor) {
     bool spans_lines = false;
     for (uint32_t i = 0; i < indices.count; i++) {
         spans_lines |= runs_along(function, indices.items[i], !minor);
-        if (tile_count(plan->shapes[start_of(function, indices.items[i])]) > 1)
+        if (tile_count(plan->shapes[ir_span_start(function, indices.items[i])]) > 1)
             return arena_format(arena, "an index of '%s' is a tile", array->name);
     }
     Value along = indices.items[array->aligned_axis - 1];
@@ -70,7 +62,7 @@ const char *decline_lines(const TilePlan *plan, Value access, TileAxis minor) {
         (!spans_lines && plan->shapes[access].extents[!minor] > 1))
         return arena_format(arena, "'%s' must be transposed or broadcast on its way", array->name);
     uint32_t unit = COPY_BYTES / type_size(array->type);
-    if (!is_multiple(function, start_of(function, along), unit))
+    if (!is_multiple(function, ir_span_start(function, along), unit))
         return arena_format(arena, "the tile of '%s' may not start at a multiple of %u",
                             array->name, unit);
     return NULL;
@@ -78,7 +70,7 @@ const char *decline_lines(const TilePlan *plan, Value access, TileAxis minor) {
 
 const char *decline_units(const TilePlan *plan, Value load, const Shelf *shelf) {
     const Arrangement *arrangement = &shelf->arrangement;
-    const Array *array = array_of(plan, load);
+    const Array *array = ir_array_accessed(plan->function, load);
     uint32_t unit = COPY_BYTES / type_size(arrangement->type);
     const char *reason = decline_lines(plan, load, arrangement->minor);
     if (!reason && (shelf->is_scratch || arrangement->type != array->type ||
@@ -89,6 +81,13 @@ const char *decline_units(const TilePlan *plan, Value load, const Shelf *shelf) 
                               "the tile of '%s' does not lie in shared memory in units of %d bytes",
                               array->name, COPY_BYTES);
     return reason;
+}
+
+const char *decline_written(const TilePlan *plan, Value load) {
+    if (!is_written(plan, load))
+        return NULL;
+    return arena_format(plan->function->arena, "the task may write to '%s'",
+                        ir_array_accessed(plan->function, load)->name);
 }
 
 const char *decline_copy(const TilePlan *plan, Value load, const Shelf *shelf) {
@@ -123,7 +122,7 @@ bool is_staged_load(const TilePlan *plan, const Staging *staging) {
 // A fault stops the effects of ordinary accesses alone, and a retry runs only some workers.
 const char *decline_boxes(const TilePlan *plan, Value access) {
     const Function *function = plan->function;
-    const Array *array = array_of(plan, access);
+    const Array *array = ir_array_accessed(plan->function, access);
     if (plan->target->nvidia.no_hopper)
         return plan->target->nvidia.no_hopper;
     if (array->rank > MOST_BOX_AXES || type_size(array->type) > sizeof(uint32_t))
@@ -159,7 +158,7 @@ Value write_box_map(Distributor *distributor, Value access, const Arrangement *a
     const Function *function = distributor->plan->function;
     Builder *builder = builder_of(distributor);
     Access old = ir_access(function, access);
-    const Array *array = array_of(distributor->plan, access);
+    const Array *array = ir_array_accessed(distributor->plan->function, access);
     uint32_t index = ir_at(function, old.memory)->index;
     Values operands = VALUES(ir_array(builder, index));
     for (uint32_t position = 0; position < array->rank; position++) {
@@ -173,16 +172,16 @@ Value write_box_map(Distributor *distributor, Value access, const Arrangement *a
                    array->contiguous ? small_integer(distributor, 0) : ir_leaf(builder, stride),
                    small_integer(distributor, position ? box : arrangement->panel)));
     }
-    return ir_native(builder, OP_BOX_MAP, AJ_U64, arrangement->swizzle, operands);
+    return ir_emit(builder, OP_BOX_MAP, AJ_U64, arrangement->swizzle, operands);
 }
 
 Values with_corner(Distributor *distributor, Values operands, Value access, const Value places[2]) {
     const Function *function = distributor->plan->function;
     Builder *builder = builder_of(distributor);
-    const Array *array = array_of(distributor->plan, access);
+    const Array *array = ir_array_accessed(distributor->plan->function, access);
     for (uint32_t position = 0; position < array->rank; position++) {
         Value index = ir_access(function, access).indices.items[axis_in_array(array, position)];
-        Value start = rewritten(&distributor->rewriter, start_of(function, index));
+        Value start = rewritten(&distributor->rewriter, ir_span_start(function, index));
         if (ir_type(builder->function, start) != AJ_I32)
             start = ir_cast(builder, AJ_I64, start);
         start =

@@ -19,6 +19,8 @@ const char *decline_boxes(const TilePlan *plan, Value access);
 
 // Why a load cannot go to a shelf in units of 16 bytes, or NULL. Vulkan's runs are such units too.
 const char *decline_units(const TilePlan *plan, Value load, const Shelf *shelf);
+// A copy may read its array later than the load would, so it needs one that is never written.
+const char *decline_written(const TilePlan *plan, Value load);
 
 // It is wholly inside its array or wholly outside, since lines begin and end with units.
 typedef struct Unit {

@@ -22,8 +22,8 @@ static void copy_unit(Distributor *distributor, Point point, void *data) {
     if (copier->slot)
         target = add_multiple(builder, target, copier->slot, copier->shelf->stride);
     begin_where(distributor, point.is_live);
-    ir_native(builder, OP_COPY_AHEAD, AJ_NO_TYPE, 0,
-              VALUES(copier->shelf->memory, target, unit.array, unit.offset, unit.is_inside));
+    ir_emit(builder, OP_COPY_AHEAD, AJ_NO_TYPE, 0,
+            VALUES(copier->shelf->memory, target, unit.array, unit.offset, unit.is_inside));
     end_where(distributor, point.is_live);
 }
 
@@ -40,25 +40,20 @@ static void start_copies(Distributor *distributor, Value load, const Shelf *shel
 }
 
 static void commit_copies(Distributor *distributor) {
-    ir_native(builder_of(distributor), OP_COMMIT, AJ_NO_TYPE, QUEUE_COPIES, NO_VALUES);
+    ir_emit(builder_of(distributor), OP_COMMIT, AJ_NO_TYPE, QUEUE_COPIES, NO_VALUES);
 }
 
 // Groups that others commit meanwhile only make this wait for more.
 static void await_copies(Distributor *distributor, uint32_t later) {
-    ir_native(builder_of(distributor), OP_AWAIT, AJ_NO_TYPE, QUEUE_COPIES,
-              VALUES(small_integer(distributor, later)));
+    ir_emit(builder_of(distributor), OP_AWAIT, AJ_NO_TYPE, QUEUE_COPIES,
+            VALUES(small_integer(distributor, later)));
 }
 
 // ---- The ring
 
-// A copy reads its array at some later time, so nothing may write that meanwhile.
 static const char *decline_load(const TilePlan *plan, Value load, const Shelf *shelf) {
     const char *reason = decline_copy(plan, load, shelf);
-    Value memory = ir_operand(plan->function, load, 0);
-    if (!reason && plan->writes[ir_memory_group(plan->function, memory)].count)
-        return arena_format(plan->function->arena, "the task may write to '%s'",
-                            ir_array_of(plan->function, memory)->name);
-    return reason;
+    return reason ? reason : decline_written(plan, load);
 }
 
 static bool suits(const TilePlan *plan, const Pipe *pipe) {
@@ -81,8 +76,8 @@ static void issue(Distributor *distributor, const Pipe *pipe, Slot slot) {
     }
 }
 
-static void commit(Distributor *distributor, const Pipe *pipe, Slot slot, Value is_issued) {
-    (void)pipe, (void)slot, (void)is_issued;
+static void commit(Distributor *distributor, const Pipe *pipe, Slot slot) {
+    (void)pipe, (void)slot;
     commit_copies(distributor);
 }
 

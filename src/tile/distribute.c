@@ -72,8 +72,7 @@ static Value loop_overlapped(const TilePlan *plan, Value load) {
     const Function *function = plan->function;
     if (!plan->unrolls || ir_op(function, load) != OP_LOAD || !ir_is_tiled_access(function, load) ||
         plan->homes[load] != HOME_SHELF || plan->pipes[load] ||
-        tile_count(plan->shapes[load]) > 2 * plan->lanes ||
-        plan->writes[ir_memory_group(function, ir_operand(function, load, 0))].count)
+        tile_count(plan->shapes[load]) > 2 * plan->lanes || is_written(plan, load))
         return NO_VALUE;
     Value loop = NO_VALUE;
     for (const Value *value = ir_at(function, load)->region->body.items; *value != load; value++)

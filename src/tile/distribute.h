@@ -12,3 +12,6 @@ Function *distribute_tiles(Task *task, const Target *target, Notes *notes);
 
 // Notes, for a task with no tiles, that its pipelines have nothing to fetch ahead.
 void note_idle_pipelines(const Function *body, Notes *notes);
+
+// The name as it is kept for good, or NULL if there is no such tactic.
+const char *find_tactic_name(const char *name);

@@ -96,7 +96,7 @@ Value compute_element(Distributor *distributor, Value value, Point point) {
         operands.items[i] = element_at(distributor, instruction.operands.items[i], point);
     builder->location = instruction.location;
     if (op == OP_SPAN && tile_count(tile_size_of(&instruction)) > 1) {
-        Value place = point.places[instruction.tile.rows > 1 ? ROWS : COLUMNS];
+        Value place = point.places[tile_axis_of(&instruction)];
         return ir_binary(builder, OP_ADD, operands.items[0],
                          ir_cast(builder, instruction.type, place));
     }
@@ -106,8 +106,8 @@ Value compute_element(Distributor *distributor, Value value, Point point) {
         distributor->plan->target->nvidia.capability >= 80 &&
         ir_type(builder->function, operands.items[0]) == AJ_F32 &&
         distributor->plan->homes[value] != HOME_SCALAR) {
-        Value pair = ir_native(builder, OP_PAIR, AJ_U32, instruction.type,
-                               VALUES(operands.items[0], operands.items[0]));
+        Value pair = ir_emit(builder, OP_PAIR, AJ_U32, instruction.type,
+                             VALUES(operands.items[0], operands.items[0]));
         return ir_bitcast(builder, instruction.type, ir_cast(builder, AJ_U16, pair));
     }
     instruction.operands = operands;

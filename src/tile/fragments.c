@@ -78,8 +78,8 @@ Value stepped_offset(Builder *builder, const Arrangement *arrangement, const Val
 // ---- Accumulators
 
 Value declare_sums(Distributor *distributor, const Product *product) {
-    return ir_native(builder_of(distributor), OP_REGISTERS, product->sum,
-                     layout_elements(&product->layout), NO_VALUES);
+    return ir_emit(builder_of(distributor), OP_REGISTERS, product->sum,
+                   layout_elements(&product->layout), NO_VALUES);
 }
 
 void fill_sums(Distributor *distributor, const Product *product, Value accumulator, Value from) {
@@ -87,14 +87,14 @@ void fill_sums(Distributor *distributor, const Product *product, Value accumulat
     for (uint32_t i = 0; i < layout_elements(&product->layout); i++) {
         Value sum = from ? ir_load(builder, from, VALUES(small_integer(distributor, i)))
                          : ir_constant(builder, product->sum, 0);
-        ir_native(builder, OP_SET, AJ_NO_TYPE, i, VALUES(accumulator, sum));
+        ir_emit(builder, OP_SET, AJ_NO_TYPE, i, VALUES(accumulator, sum));
     }
 }
 
 void drain_sums(Distributor *distributor, const Product *product, Value accumulator, Value to) {
     Builder *builder = builder_of(distributor);
     for (uint32_t i = 0; i < layout_elements(&product->layout); i++) {
-        Value sum = ir_native(builder, OP_GET, product->sum, i, VALUES(accumulator));
+        Value sum = ir_emit(builder, OP_GET, product->sum, i, VALUES(accumulator));
         ir_store(builder, to, VALUES(small_integer(distributor, i)), sum);
     }
 }

@@ -50,7 +50,7 @@ bool arrays_need_order(const TilePlan *plan) {
         if (!op_is(ir_op(function, value), WRITES) ||
             !ir_is_leaf(function, ir_operand(function, value, 0)))
             continue;
-        Values others = accesses[ir_memory_group(function, ir_operand(function, value, 0))];
+        Values others = accesses[ir_group_accessed(function, value)];
         bool repeats = ir_loop_around(function, ir_at(function, value)->region);
         for (uint32_t i = 0; i < others.count; i++)
             if ((others.items[i] != value || repeats) &&
@@ -93,8 +93,7 @@ void announce_reads(Distributor *distributor, Value value) {
 // ---- Barriers
 
 void place_barrier(Distributor *distributor) {
-    ir_append(builder_of(distributor),
-              (Instruction){.op = OP_BARRIER, .bits = distributor->orders_arrays});
+    ir_emit(builder_of(distributor), OP_BARRIER, AJ_NO_TYPE, distributor->orders_arrays, NO_VALUES);
     distributor->hazards.pending = (Touches){0};
     distributor->hazards.has_barrier = true;
 }

@@ -77,11 +77,11 @@ static void load_part(Distributor *distributor, const Product *product, Factor f
         steps[across] = line;
         steps[!across] = depth;
         Value offset = stepped_offset(builder, arrangement, places, steps);
-        ir_native(builder, OP_LOAD_MATRICES, AJ_NO_TYPE, line / 4,
-                  VALUES(part->fragments,
-                         small_integer(distributor, MIN(part->lines - line, BAND_ROWS) / 4),
-                         small_integer(distributor, arrangement->minor == across), factor.memory,
-                         ir_binary(builder, OP_ADD, factor.start, offset)));
+        ir_emit(builder, OP_LOAD_MATRICES, AJ_NO_TYPE, line / 4,
+                VALUES(part->fragments,
+                       small_integer(distributor, MIN(part->lines - line, BAND_ROWS) / 4),
+                       small_integer(distributor, arrangement->minor == across), factor.memory,
+                       ir_binary(builder, OP_ADD, factor.start, offset)));
     }
 }
 
@@ -96,7 +96,7 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
                     {.first = divide_by(builder, warp, down), size.columns / (warps / down)}};
     for (Part *part = parts; part < parts + 2; part++) {
         part->first = ir_with(builder, OP_MUL, part->first, part->lines);
-        part->fragments = ir_native(builder, OP_REGISTERS, AJ_U32, part->lines / 4, NO_VALUES);
+        part->fragments = ir_emit(builder, OP_REGISTERS, AJ_U32, part->lines / 4, NO_VALUES);
     }
     for (uint32_t depth = 0; depth < size.depth; depth += STEP_BYTES / type_size(product->factor)) {
         for (uint32_t side = 0; side < 2; side++)
@@ -104,10 +104,10 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
         uint32_t sum = 0;
         for (uint32_t row = 0; row < parts[0].lines; row += BAND_ROWS)
             for (uint32_t column = 0; column < parts[1].lines; column += 8, sum += 4)
-                ir_native(builder, OP_WARP_PRODUCT, AJ_NO_TYPE, product->factor,
-                          VALUES(accumulator, small_integer(distributor, sum), parts[0].fragments,
-                                 small_integer(distributor, row / 4), parts[1].fragments,
-                                 small_integer(distributor, column / 4)));
+                ir_emit(builder, OP_WARP_PRODUCT, AJ_NO_TYPE, product->factor,
+                        VALUES(accumulator, small_integer(distributor, sum), parts[0].fragments,
+                               small_integer(distributor, row / 4), parts[1].fragments,
+                               small_integer(distributor, column / 4)));
     }
 }
 

@@ -13,20 +13,11 @@ typedef struct Piper {
     Value trips;   // unsigned
 } Piper;
 
-typedef void RingStep(Distributor *distributor, const Pipe *pipe, Slot slot);
-
 static void tell_reference(const Piper *piper, SlotEvent event, Slot slot) {
     Distributor *distributor = piper->distributor;
     Value ring = small_integer(distributor, piper->pipe->number);
     if (distributor->plan->target->reference)
-        ir_append(
-            builder_of(distributor),
-            (Instruction){.op = OP_SLOT, .operands = VALUES(ring, slot.number), .bits = event});
-}
-
-static void take_step(const Piper *piper, RingStep *step, Slot slot) {
-    if (step)
-        step(piper->distributor, piper->pipe, slot);
+        ir_emit(builder_of(distributor), OP_SLOT, AJ_NO_TYPE, event, VALUES(ring, slot.number));
 }
 
 static Value as_counter(const Piper *piper, Value iteration) {
@@ -47,7 +38,8 @@ static void follow_recipe(const Piper *piper, Value iteration) {
 static void issue(const Piper *piper, Slot slot, Value iteration, Value exists) {
     Distributor *distributor = piper->distributor;
     const Pipe *pipe = piper->pipe;
-    take_step(piper, pipe->ring->acquire, slot);
+    if (pipe->ring->acquire)
+        pipe->ring->acquire(distributor, pipe);
     ir_begin_if(builder_of(distributor),
                 pipe->overshoots ? ir_boolean(builder_of(distributor), true) : exists);
     Hazards outer = enter_region(distributor);
@@ -59,8 +51,7 @@ static void issue(const Piper *piper, Slot slot, Value iteration, Value exists) 
 }
 
 static void commit(const Piper *piper, Slot slot, Value exists) {
-    if (piper->pipe->ring->commit)
-        piper->pipe->ring->commit(piper->distributor, piper->pipe, slot, exists);
+    piper->pipe->ring->commit(piper->distributor, piper->pipe, slot);
     ir_begin_if(builder_of(piper->distributor), exists);
     tell_reference(piper, SLOT_COMMIT, slot);
     ir_end(builder_of(piper->distributor), NO_VALUES);
@@ -85,7 +76,7 @@ static void write_turn(const Piper *piper, Value iteration, Value number, Value 
         builder, OP_LT, ir_integer(builder, ir_type(builder->function, left), next.ahead), left);
     if (!next.ahead)
         prefetch(piper, own, iteration, ir_boolean(builder, true));
-    take_step(piper, pipe->ring->wait, own);
+    pipe->ring->wait(distributor, pipe, own);
     tell_reference(piper, SLOT_WAIT, own);
     if (next.ahead)
         issue(piper, next, ir_with(builder, OP_ADD, iteration, next.ahead), exists);
@@ -106,7 +97,6 @@ static void write_turn(const Piper *piper, Value iteration, Value number, Value 
 
     if (next.ahead)
         commit(piper, next, exists);
-    take_step(piper, pipe->ring->release, own);
     tell_reference(piper, SLOT_RELEASE, own);
     advance_slots(distributor, pipe);
 }

@@ -88,12 +88,21 @@ typedef struct TilePlan {
     VECTOR(Pipe *) all_pipes;
 } TilePlan;
 
+// Whether the task may write to the memory of an access.
+static inline bool is_written(const TilePlan *plan, Value access) {
+    return plan->writes[ir_group_accessed(plan->function, access)].count;
+}
+
 // plan.c. `lanes` is zero unless the target has chosen them. Unwinds.
 TilePlan *plan_tiles(const Function *function, const Target *target, uint32_t lanes, Notes *notes);
 
+// The first gives NULL, and the second a plain layout, unless the shape has one already.
+const TileLayout *find_layout(const TilePlan *plan, TileShape shape);
 const TileLayout *layout_of(TilePlan *plan, TileShape shape);
 Shelf *add_shelf(TilePlan *plan, Arrangement arrangement);
 
+// Whether it is a sum or a greatest of more than one element.
+bool is_reduction(const Instruction *instruction);
 // The shape over which a sum or a greatest sweeps, and the axis that it takes away.
 TileShape reduced_shape(const TilePlan *plan, Value reduction, TileAxis *axis);
 
@@ -110,6 +119,9 @@ typedef struct Shortage {
 // plan_products.c: chooses the lanes unless they are set, and the tactics, and makes the stagings.
 void plan_products(TilePlan *plan, Shortage shortage);
 void note_products(const TilePlan *plan, Notes *notes);
+
+// plan_homes.c. It follows plan_products, which has found the accumulators.
+void choose_homes(TilePlan *plan);
 
 // slices.c
 Arrangement sliced_arrangement(const Product *product, uint32_t side, uint32_t slice);

@@ -37,7 +37,7 @@ static bool *find_foreseeable(const Function *function, const Region *body) {
 
 static bool is_written_within(const TilePlan *plan, Value loop, Value load) {
     const Function *function = plan->function;
-    Values writes = plan->writes[ir_memory_group(function, ir_operand(function, load, 0))];
+    Values writes = plan->writes[ir_group_accessed(function, load)];
     Value end = ir_end_of(function, loop);
     for (uint32_t i = 0; i < writes.count; i++)
         if (loop < writes.items[i] && writes.items[i] < end)
@@ -49,7 +49,7 @@ static bool is_written_within(const TilePlan *plan, Value loop, Value load) {
 static const char *obstacle(const TilePlan *plan, const Pipe *pipe, bool *is_known, Value load) {
     const Function *function = plan->function;
     const Region *body = &ir_at(function, pipe->loop)->control->regions[0];
-    const char *name = ir_array_of(function, ir_operand(function, load, 0))->name;
+    const char *name = ir_array_accessed(function, load)->name;
     if (ir_at(function, load)->region != body)
         return arena_format(function->arena, "a load of '%s' is in a branch or an inner loop",
                             name);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "tile/distribute.h"
 #include "tile/plan.h"
 
 // The best first. The last takes anything.
@@ -38,7 +39,7 @@ static TileAxis natural_axis(const Function *function, Value product, uint32_t s
         uint32_t aligned = ir_array_of(function, access.memory)->aligned_axis;
         const Instruction *last =
             ir_at(function, aligned ? access.indices.items[aligned - 1] : LAST(access.indices));
-        axis = last->op == OP_SPAN && last->tile.rows > 1 ? ROWS : COLUMNS;
+        axis = last->op == OP_SPAN ? tile_axis_of(last) : COLUMNS;
     }
     return is_transposed ? !axis : axis;
 }
@@ -61,22 +62,19 @@ static uint64_t work_of(const ProductPlan *plan) {
     return (uint64_t)size.rows * size.columns * size.depth;
 }
 
-static const TileLayout *find_layout(const TilePlan *plan, TileShape shape) {
-    for (uint32_t i = 0; i < plan->layouts.count; i++)
-        if (tile_same(plan->layouts.items[i]->shape, shape))
-            return plan->layouts.items[i];
+const char *find_tactic_name(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(tactics); i++)
+        if (!strcmp(name, tactics[i]->name))
+            return tactics[i]->name;
     return NULL;
 }
 
 static const char *forced_tactic(const TilePlan *plan) {
     const char *name = os_variable("ADJOIN_TACTIC");
-    for (size_t i = 0; name && i < COUNT_OF(tactics); i++)
-        if (!strcmp(name, tactics[i]->name))
-            return name;
-    if (name)
+    if (name && !find_tactic_name(name))
         fail(plan->function->arena->environment, AJ_ERROR_USAGE, NULL,
              "ADJOIN_TACTIC is '%s', and there is no such tactic", name);
-    return NULL;
+    return name;
 }
 
 // The first product to be planned chooses the lanes, and the first of each shape its layout.

@@ -11,8 +11,7 @@ void foresee_loads(Distributor *distributor, const Pipe *pipe) {
     for (uint32_t i = 0; i < pipe->loads.count; i++) {
         Values indices = ir_access(function, pipe->loads.items[i]).indices;
         for (uint32_t axis = 0; axis < indices.count; axis++) {
-            Value index = indices.items[axis];
-            index = ir_op(function, index) == OP_SPAN ? ir_operand(function, index, 0) : index;
+            Value index = ir_span_start(function, indices.items[axis]);
             PUSH(function->arena, &corners[i], rewritten(&distributor->rewriter, index));
         }
     }
@@ -30,11 +29,6 @@ Prefetcher claim_prefetches(Distributor *distributor, Value product, uint32_t tu
     return prefetcher;
 }
 
-static uint32_t length_of(const Function *function, Value index) {
-    const Instruction *span = ir_at(function, index);
-    return span->op == OP_SPAN ? tile_count(tile_size_of(span)) : 1;
-}
-
 static void advance(Builder *builder, Value *index, Value count, uint32_t step) {
     *index = add_multiple(builder, *index,
                           ir_cast(builder, ir_type(builder->function, *index), count), step);
@@ -47,8 +41,8 @@ static void prefetch_load(Distributor *distributor, Value load, Values corner, V
     Builder *builder = builder_of(distributor);
     Access access = ir_access(function, load);
     uint32_t last = corner.count - 1, step = CPU_CACHE_LINE / type_size(ir_type(function, load));
-    uint32_t rows = last ? length_of(function, access.indices.items[last - 1]) : 1;
-    uint32_t lines = divide_up(length_of(function, access.indices.items[last]), step) + 1;
+    uint32_t rows = last ? ir_span_length(function, access.indices.items[last - 1]) : 1;
+    uint32_t lines = divide_up(ir_span_length(function, access.indices.items[last]), step) + 1;
     uint32_t length = divide_up(lines, MAX(turns / rows, 1)), pieces = divide_up(lines, length);
     uint32_t each = divide_up(rows, turns);
 
@@ -62,8 +56,7 @@ static void prefetch_load(Distributor *distributor, Value load, Values corner, V
     Value line = begin_counting(distributor, ir_integer(builder, AJ_I64, length));
     Value operands[] = {rewritten(&distributor->rewriter, access.memory),
                         add_multiple(builder, ir_cast(builder, AJ_I64, start), line, step)};
-    ir_append(builder,
-              (Instruction){.op = OP_PREFETCH, .operands = {.items = operands, .count = 2}});
+    ir_emit(builder, OP_PREFETCH, AJ_NO_TYPE, 0, (Values){operands, COUNT_OF(operands), 0});
     end_counting(distributor);
     end_counting(distributor);
 }

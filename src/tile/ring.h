@@ -16,18 +16,16 @@ typedef struct Slot {
     uint32_t ahead; // how many iterations after the present one will read it
 } Slot;
 
-// Each step but `issue` is reached in every iteration, and may be NULL.
+// Each step but `issue` is reached in every iteration. To release a slot takes no code.
 struct Ring {
     bool (*suits)(const TilePlan *plan, const Pipe *pipe);
 
-    // Before the branch that holds `issue`.
-    void (*acquire)(Distributor *distributor, const Pipe *pipe, Slot slot);
+    // Before the branch that holds `issue`. It may be NULL.
+    void (*acquire)(Distributor *distributor, const Pipe *pipe);
     // Starts the pipe's loads, whose indices are now those of the iteration that will read them.
     void (*issue)(Distributor *distributor, const Pipe *pipe, Slot slot);
-    // `is_issued` is false where the loop has no such iteration.
-    void (*commit)(Distributor *distributor, const Pipe *pipe, Slot slot, Value is_issued);
+    void (*commit)(Distributor *distributor, const Pipe *pipe, Slot slot);
     void (*wait)(Distributor *distributor, const Pipe *pipe, Slot slot);
-    void (*release)(Distributor *distributor, const Pipe *pipe, Slot slot);
 
     // A ring that runs ahead by itself has none of those, and writes the whole loop. Each of its
     // slots has so many u64 in Pipe.signals.

@@ -25,16 +25,14 @@ const char *decline_runs(const TilePlan *plan, Value load, const Shelf *shelf) {
     if (!target_is_vulkan(plan->target))
         return "the device is not Vulkan";
     const char *reason = decline_units(plan, load, shelf);
-    const char *name = ir_array_of(plan->function, ir_operand(plan->function, load, 0))->name;
+    reason = reason ? reason : decline_written(plan, load);
     if (reason)
         return reason;
-    if (plan->writes[ir_memory_group(plan->function, ir_operand(plan->function, load, 0))].count)
-        return arena_format(plan->function->arena, "the task may write to '%s'", name);
     if (plan->target->breaks_on_runs && type_width(shelf->arrangement.type) == 64)
         return "the driver crashes on runs of 64-bit elements";
     if (runs_in_lane(plan, shelf) > MOST_RUNS)
         return arena_format(plan->function->arena, "the tile of '%s' does not fit in registers",
-                            name);
+                            ir_array_accessed(plan->function, load)->name);
     return NULL;
 }
 
@@ -59,8 +57,8 @@ static Point find_run(Distributor *distributor, const Shelf *shelf, uint32_t n) 
 }
 
 Value declare_runs(Distributor *distributor, const Shelf *shelf) {
-    return ir_native(builder_of(distributor), OP_RUNS, AJ_U32,
-                     runs_in_lane(distributor->plan, shelf), NO_VALUES);
+    return ir_emit(builder_of(distributor), OP_RUNS, AJ_U32, runs_in_lane(distributor->plan, shelf),
+                   NO_VALUES);
 }
 
 void load_runs(Distributor *distributor, Value runs, Value load, const Shelf *shelf) {
@@ -70,8 +68,8 @@ void load_runs(Distributor *distributor, Value runs, Value load, const Shelf *sh
         Unit unit = locate_unit(distributor, load, point);
         if (point.is_live)
             unit.is_inside = ir_binary(builder, OP_AND, unit.is_inside, point.is_live);
-        ir_native(builder, OP_LOAD_RUN, AJ_NO_TYPE, n,
-                  VALUES(runs, unit.array, unit.offset, unit.is_inside));
+        ir_emit(builder, OP_LOAD_RUN, AJ_NO_TYPE, n,
+                VALUES(runs, unit.array, unit.offset, unit.is_inside));
     }
 }
 
@@ -85,7 +83,7 @@ void store_runs(Distributor *distributor, Value runs, const Shelf *shelf, Slot s
         if (slot.number)
             offset = add_multiple(builder, offset, slot.number, shelf->stride);
         begin_where(distributor, point.is_live);
-        ir_native(builder, OP_STORE_RUN, AJ_NO_TYPE, n, VALUES(runs, shelf->memory, offset));
+        ir_emit(builder, OP_STORE_RUN, AJ_NO_TYPE, n, VALUES(runs, shelf->memory, offset));
         end_where(distributor, point.is_live);
     }
 }

@@ -57,13 +57,13 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
     uint32_t groups = distributor->plan->lanes / WARPGROUP;
     uint32_t down = groups_down(product->size, groups);
     TileShape own = group_shape(product->size, groups);
-    Value warp = ir_native(builder, OP_WARP, AJ_I32, 0, NO_VALUES);
+    Value warp = ir_emit(builder, OP_WARP, AJ_I32, 0, NO_VALUES);
     Value group = divide_by(builder, warp, WARPGROUP / NVIDIA_WARP);
     Value zero = small_integer(distributor, 0);
     Value corners[2][2] = {
         {down > 1 ? ir_with(builder, OP_MUL, group, own.extents[ROWS]) : zero, zero},
         {zero, down < groups ? ir_with(builder, OP_MUL, group, own.extents[COLUMNS]) : zero}};
-    ir_native(builder, OP_BEGIN_PRODUCTS, AJ_NO_TYPE, 0, NO_VALUES);
+    ir_emit(builder, OP_BEGIN_PRODUCTS, AJ_NO_TYPE, 0, NO_VALUES);
     for (uint32_t depth = 0; depth < product->size.depth;
          depth += STEP_BYTES / type_size(product->factor)) {
         for (uint32_t row = 0; row < own.extents[ROWS]; row += GROUP_ROWS) {
@@ -85,13 +85,13 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
                                        ir_binary(builder, OP_ADD, factors[side].start, offset),
                                        descriptor, small_integer(distributor, is_transposed)));
             }
-            ir_native(builder, OP_GROUP_PRODUCT, AJ_NO_TYPE, product->factor, operands);
+            ir_emit(builder, OP_GROUP_PRODUCT, AJ_NO_TYPE, product->factor, operands);
         }
     }
     if (distributor->awaits_products_late)
         return;
-    ir_native(builder, OP_COMMIT, AJ_NO_TYPE, QUEUE_PRODUCTS, NO_VALUES);
-    ir_native(builder, OP_AWAIT, AJ_NO_TYPE, QUEUE_PRODUCTS, VALUES(zero));
+    ir_emit(builder, OP_COMMIT, AJ_NO_TYPE, QUEUE_PRODUCTS, NO_VALUES);
+    ir_emit(builder, OP_AWAIT, AJ_NO_TYPE, QUEUE_PRODUCTS, VALUES(zero));
 }
 
 const Tactic wgmma_tactic = {.name = "wgmma",

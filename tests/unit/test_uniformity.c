@@ -14,6 +14,14 @@ static Function *parse_body(Arena *arena, const char *body) {
     return function;
 }
 
+// Whether lanes that entered the task may be missing from a region.
+static bool region_is_divergent(const Shape *shapes, const Region *region) {
+    for (; region->parent; region = region->parent)
+        if (shapes[region->owner].variation != UNIFORM)
+            return true;
+    return false;
+}
+
 // Checks the shape of each stored value: "!" is invariant, "u" uniform, "3" affine with that
 // stride, "3?" often so, and "v" varying. A store in a divergent region has a "*".
 static void check(Arena *arena, LaneLayout layout, const char *body, const char *expected) {

@@ -71,6 +71,7 @@ typedef struct SpirvDevice {
     bool unmasked_loads;  // it loads from an address that all lanes share even if none is active
     bool unrolls_slowly;  // its compiler can take minutes to unroll the loops of a large task
     bool breaks_on_masks; // it crashes on a 64-bit bitwise op with any constant
+    bool breaks_on_runs;  // and on runs (ir/matrices.h) of 64-bit elements
     bool nests_shallowly; // it silently skips what is nested more than 80 deep
     bool rounds_to_plus_zero; // floor and ceil can lose the sign of a zero
     bool is_gpu;              // so packs and combined atomics are worth their longer code

@@ -55,7 +55,7 @@ static void add_workgroups(const SpirvDevice *device, Target *target) {
             target->workgroups.common_types |= TYPE_BIT(type);
     for (MatrixScope scope = 0; scope < MATRIX_SCOPES; scope++)
         target->matrices[scope] = spirv_matrix_forms(device, scope);
-    target->breaks_on_runs = device->breaks_on_masks;
+    target->breaks_on_runs = device->breaks_on_runs;
     // SwiftShader takes minutes and gigabytes over 64 halves, if each is written out.
     bool is_slow = !device->is_gpu && !target->matrices[SCOPE_SUBGROUP].count;
     target->workgroups.most_unrolled = is_slow ? 8 : LANE_REGISTERS;

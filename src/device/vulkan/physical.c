@@ -334,6 +334,7 @@ static void read_properties(const Instance *instance, Physical *physical, uint32
                       .unrolls_slowly = is_lavapipe,
                       .nests_shallowly = is_lavapipe,
                       .breaks_on_masks = is_wide_lavapipe,
+                      .breaks_on_runs = is_wide_lavapipe,
                       .rounds_to_plus_zero = is_wide_lavapipe};
     if (spirv_has(&physical->spirv, FEATURE_SUBGROUP_CONTROL) &&
         v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT)

@@ -168,6 +168,7 @@ Platform spirv_platform(Arena *arena, const char *features) {
                                    .unmasked_loads = true,
                                    .unrolls_slowly = true,
                                    .breaks_on_masks = true,
+                                   .breaks_on_runs = true,
                                    .nests_shallowly = true,
                                    .rounds_to_plus_zero = true,
                                    .is_gpu = true},

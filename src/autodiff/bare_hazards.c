@@ -1,7 +1,6 @@
-// A bare gradient launch has no tape. It finds memory as the forward launch left it, so it must
-// compute shared arrays afresh, and know which of the loads that it relies on may have been
-// overwritten. Each such load gets a doubt, and the doubts that outlive dead code name the hazards.
-
+// Each load that the launch may later overwrite gets a doubt, and the doubts that outlive dead code
+// name the hazards.
+#include "autodiff/bare.h"
 #include "autodiff/plan.h"
 
 // One more than this many hazards of one read stands for all the rest.
@@ -52,8 +51,7 @@ static void summarise(Timeline *timeline, Events events, uint32_t at) {
     event->hull = NEW_ARRAY(function->arena, Range, access.indices.count);
     for (uint32_t axis = 0; event->array != NO_ARRAY && axis < access.indices.count; axis++) {
         Range own = range_of(&dependence->ranges, access.indices.items[axis]);
-        Range rest = later ? later->hull[axis] : own;
-        event->hull[axis] = (Range){MIN(own.low, rest.low), MAX(own.high, rest.high)};
+        event->hull[axis] = later ? ranges_join(own, later->hull[axis]) : own;
     }
 }
 
@@ -69,8 +67,7 @@ Timeline *list_accesses(const Tasks *tasks) {
         const Function *body = tasks->items[task].body;
         timeline->dependences[task] = dependence_create(body);
         for (Value value = 1; value < body->values.count; value++) {
-            bool is_access = op_is(ir_op(body, value), READS | WRITES);
-            const Array *array = is_access ? ir_array_of(body, ir_operand(body, value, 0)) : NULL;
+            const Array *array = ir_array_accessed(body, value);
             if (array)
                 PUSH(arena, &timeline->groups[array->group],
                      (Event){.task = task, .access = value});
@@ -248,7 +245,7 @@ static Value doubt_read(Rewriter *rewriter, Value old) {
         return store;
     }
     bool reads = op == OP_LOAD || op == OP_ATOMIC_MIN || op == OP_ATOMIC_MAX;
-    const Array *array = reads ? ir_array_of(from, ir_operand(from, old, 0)) : NULL;
+    const Array *array = reads ? ir_array_accessed(from, old) : NULL;
     uint32_t known = doubter->found->count;
     if (array && (array->role == ARRAY_ARGUMENT || array->role == ARRAY_TANGENT) &&
         !array_holds_gradients(from->kernel, array))
@@ -301,88 +298,4 @@ static Value lift(Rewriter *rewriter, Value old) {
 
 Function *lift_doubts(const Function *function) {
     return rewrite(&(Rewriter){.rule = lift}, function);
-}
-
-enum { EVERY_CELL = UINT32_MAX - 1, SOME_CELL = UINT32_MAX };
-
-// The shared array that an access touches and, if it is a constant, the element.
-static bool find_cell(const Function *function, Value value, uint32_t cell[2]) {
-    Access access = ir_access(function, value);
-    const Array *array = ir_array_of(function, access.memory);
-    if (!array || array->role != ARRAY_SHARED)
-        return false;
-    const Instruction *index = ir_at(function, access.indices.items[0]);
-    cell[0] = ir_at(function, access.memory)->index;
-    cell[1] = index->op == OP_CONSTANT ? (uint32_t)index->bits : EVERY_CELL;
-    return true;
-}
-
-void want_loaded_cells(WantedCells *wanted, const Function *function) {
-    for (Value value = 1; value < function->values.count; value++) {
-        uint32_t cell[2];
-        if (ir_op(function, value) != OP_LOAD || !find_cell(function, value, cell))
-            continue;
-        map_insert(function->arena, &wanted->cells, cell, sizeof cell);
-        cell[1] = SOME_CELL;
-        map_insert(function->arena, &wanted->cells, cell, sizeof cell);
-    }
-}
-
-static bool is_wanted(const WantedCells *wanted, const Function *function, Value write) {
-    uint32_t cell[2];
-    if (!find_cell(function, write, cell))
-        return !ir_array_of(function, ir_operand(function, write, 0));
-    uint32_t every[] = {cell[0], EVERY_CELL};
-    if (cell[1] == EVERY_CELL)
-        cell[1] = SOME_CELL;
-    return map_find(&wanted->cells, cell, sizeof cell) ||
-           map_find(&wanted->cells, every, sizeof every);
-}
-
-typedef struct Slicer {
-    Rewriter rewriter;
-    const WantedCells *wanted;
-} Slicer;
-
-static Value slice(Rewriter *rewriter, Value old) {
-    const Instruction *instruction = ir_at(rewriter->from, old);
-    if (instruction->op == OP_MESSAGE)
-        return NO_VALUE;
-    if (!op_is(instruction->op, WRITES))
-        return rewrite_copy(rewriter, old);
-    if (is_wanted(((Slicer *)rewriter)->wanted, rewriter->from, old))
-        rewrite_copy(rewriter, old);
-    return instruction->type ? doubt_atomic_result(&rewriter->builder, instruction->type)
-                             : NO_VALUE;
-}
-
-Function *recompute_shared(const Function *task, const WantedCells *wanted) {
-    Slicer slicer = {{.rule = slice}, wanted};
-    return rewrite(&slicer.rewriter, task);
-}
-
-typedef struct Survivors {
-    const WantedCells *wanted;
-    bool *written; // for each group of arrays
-} Survivors;
-
-static bool survives(void *data, const Function *function, Value load) {
-    const Survivors *survivors = data;
-    uint32_t cell[2];
-    if (!find_cell(function, load, cell))
-        return !survivors->written[ir_array_of(function, ir_operand(function, load, 0))->group];
-    return map_find(&survivors->wanted->cells, cell, sizeof cell) != NULL;
-}
-
-Footprint **footprints_after_launch(const Tasks *tasks, const WantedCells *wanted) {
-    const Function *first = tasks->items[0].body;
-    Kernel *kernel = first->kernel;
-    Survivors survivors = {wanted, NEW_ARRAY(first->arena, bool, kernel->arrays.count)};
-    for (uint32_t i = 0; i < tasks->count; i++)
-        mark_array_groups(tasks->items[i].body, WRITES, survivors.written);
-    Footprint **footprints = NEW_ARRAY(kernel->arena, Footprint *, tasks->count);
-    for (uint32_t i = 0; i < tasks->count; i++)
-        footprints[i] =
-            footprint_create(kernel->arena, &tasks->items[i], &(Trust){survives, &survivors});
-    return footprints;
 }
