@@ -2,12 +2,13 @@
 
 import contextlib
 import io
+import itertools
 import math
 import random
 
 import pytest
 
-from harness import Kernel, zeros
+from harness import Kernel, fails, zeros
 from language import check_values, kernel, printed
 
 EXPRESSIONS = r"""
@@ -37,7 +38,8 @@ list({'a': 1}.items()), {'a': 1}.get('b', 2), ', '.join(['a', 'B'.lower()]), ' a
 f'{1.5} {2:03d} {"a"!r:>5} {1e6:,.1f} {0.25:.0%} {255:#X} {1 / 3:^9.3}'
 f'{-5:=+6} {1 + 1 = } {True} {[1.0]}'
 '%5.1f|%-3d|%s|%r|%05d|%e' % (1.25, 2, 0.1, 'a', -3, 1e3), '{0}{0!r}{k:>3}{{'.format('a', k=1)
-format(3, 'b')
+format(3, 'b'), format('ab', '05'), '%5s|%.2s|%8s' % (True, 1234, [1, 2])
+int('-99999999999999999999'), int(' +1_000\n'), float('1_0.5e1'), float('-.5'), float(' Infinity ')
 math.pi, math.tau, math.e, math.inf, math.nan, math.floor(-1.5), math.ceil(2), math.trunc(1e20)
 math.log(8, 2), math.log2(8), math.atan2(1, -1), math.hypot(3, 4), math.radians(90)
 math.fmod(-7, 2)
@@ -103,6 +105,26 @@ def check_top_level(source):
 def test_expressions_have_pythons_meaning():
     lines = EXPRESSIONS.strip().splitlines()
     check_top_level("import math\n" + "".join(f"print(({line}))\n" for line in lines))
+
+
+def test_numbers_are_formatted_as_python_does():
+    lines = []
+    for parts in itertools.product(["", "#", "011", "*=+#12"], ["", "_"], ["", ".0", ".3"]):
+        for type in ["", *"bodXefG%"]:
+            for number in "-703710", "0.0", "100.0", "999999.5", "1e-5", "1e22", "1e999":
+                field = f"format({number}, {''.join(parts) + type!r})"
+                with contextlib.suppress(ValueError):
+                    eval(field)
+                    lines.append(f"print({field})\n")
+    check_top_level("".join(lines))
+
+
+@pytest.mark.parametrize(
+    "call", ["int('1.5')", "int('1__0')", "int('9' * 40)", "float('0x10')", "float('.')"]
+)
+def test_text_that_is_no_number_is_an_error(call):
+    with fails("' is not (an integer|a float)"):
+        printed("pass", f"n = {call}")
 
 
 def test_statements_have_pythons_meaning():

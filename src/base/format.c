@@ -36,40 +36,40 @@ Format parse_format(const char *text, const char *types) {
     return format;
 }
 
-// The C library takes its decimal point from the locale.
-static const char *c_float(Arena *arena, char type, int precision, double real) {
-    char *text = type == 'e'   ? arena_format(arena, "%.*e", precision, real)
-                 : type == 'g' ? arena_format(arena, "%.*g", precision, real)
-                               : arena_format(arena, "%.*f", precision, real);
-    char *comma = strchr(text, ',');
-    if (comma)
-        *comma = '.';
-    return text;
-}
-
-// The fewest digits that read back as the same number, laid out as `repr` does.
-static const char *shortest_float(Arena *arena, double real) {
-    int digits = 0;
-    while (digits < 16 && strtod(arena_format(arena, "%.*e", digits, real), NULL) != real)
-        digits++;
-    const char *scientific = c_float(arena, 'e', digits, real);
-    int exponent = (int)strtol(strchr(scientific, 'e') + 1, NULL, 10);
-    if (exponent < -4 || exponent >= 16)
-        return scientific;
-    return c_float(arena, 'f', MAX(digits - exponent, 1), real);
+// The fewest digits after the first with which a number reads back the same.
+static int shortest_precision(Arena *arena, double real) {
+    int precision = 0;
+    while (precision < 16 && strtod(arena_format(arena, "%.*e", precision, real), NULL) != real)
+        precision++;
+    return precision;
 }
 
 static const char *float_digits(Arena *arena, Format format, double real) {
-    char type = (char)(format.type | 32);
     const char *suffix = format.type == '%' ? "%" : "";
+    real *= *suffix ? 100 : 1;
     if (!isfinite(real))
         return arena_format(arena, "%s%s", isnan(real) ? "nan" : "inf", suffix);
-    if (!format.type && format.precision < 0)
-        return shortest_float(arena, real);
-    const char *text =
-        c_float(arena, (char)(format.type ? type : 'g'),
-                format.precision < 0 ? 6 : format.precision, *suffix ? real * 100 : real);
-    return arena_format(arena, "%s%s", text, !format.type && !strpbrk(text, ".e") ? ".0" : suffix);
+    int precision = format.precision < 0 ? 6 : format.precision;
+    bool is_scientific = (format.type | 32) == 'e';
+    bool is_general = !format.type || (format.type | 32) == 'g';
+    if (is_general) { // with no type, fixed notation always has a digit after the point
+        bool is_shortest = !format.type && format.precision < 0;
+        precision = is_shortest ? shortest_precision(arena, real) : MAX(precision, 1) - 1;
+        const char *scientific = arena_format(arena, "%.*e", precision, real);
+        int exponent = (int)strtol(strchr(scientific, 'e') + 1, NULL, 10);
+        is_scientific = exponent < -4 || exponent > (is_shortest ? 15 : precision - !format.type);
+        precision = is_scientific ? precision : MAX(precision - exponent, !format.type);
+    }
+    // The C library takes its point from the locale.
+    const char *text = arena_format(arena, is_scientific ? "%#.*e" : "%#.*f", precision, real);
+    int whole = (int)strspn(text, "0123456789");
+    const char *end = text + strcspn(text, "e"), *fraction = end - precision;
+    while (is_general && !format.is_alternate && precision > (!format.type && !is_scientific) &&
+           fraction[precision - 1] == '0')
+        precision--;
+    return arena_format(arena, "%.*s%s%.*s%s%s", whole, text,
+                        precision || format.is_alternate ? "." : "", precision, fraction, end,
+                        suffix);
 }
 
 static const char *integer_digits(Arena *arena, Format format, Integer integer) {
@@ -107,17 +107,24 @@ static void add_number(Text *text, Format format, Integer integer, double real, 
     const char *digits = is_float ? float_digits(arena, format, fabs(real))
                                   : integer_digits(arena, format, is_negative ? -integer : integer);
     Text body = {.arena = arena}, prefix = {.arena = arena};
-    size_t whole = strspn(digits, "0123456789");
-    for (size_t i = 0; digits[i]; i++) {
-        if (format.grouping && i && i < whole && (whole - i) % 3 == 0)
-            text_append(&body, &format.grouping, 1);
-        bool raises = format.type >= 'E' && format.type <= 'X' && digits[i] >= 'a';
-        text_format(&body, "%c", digits[i] - (raises ? 32 : 0));
-    }
     if (is_negative || format.sign == '+' || format.sign == ' ')
         text_append(&prefix, is_negative ? "-" : &format.sign, 1);
-    if (format.is_alternate && !is_float && format.type && format.type != 'd')
+    bool has_base = !is_float && format.type && format.type != 'd';
+    if (format.is_alternate && has_base)
         text_format(&prefix, "0%c", format.type);
+    int length = (int)strlen(digits), group = has_base ? 4 : 3, zeros = 0;
+    int whole = has_base ? length : (int)strspn(digits, "0123456789");
+    // Zeros that pad a number are grouped with its digits.
+    while (format.grouping && whole && format.fill == '0' && format.align == '=' &&
+           (int)prefix.length + zeros + length + (zeros + whole - 1) / group < format.width)
+        zeros++;
+    for (int i = -zeros; i < length; i++) {
+        if (format.grouping && i > -zeros && i < whole && (whole - i) % group == 0)
+            text_append(&body, &format.grouping, 1);
+        int digit = i < 0 ? '0' : digits[i];
+        bool raises = format.type >= 'E' && format.type <= 'X' && digit >= 'a';
+        text_format(&body, "%c", digit - (raises ? 32 : 0));
+    }
     format.align = (char)(format.align ? format.align : '>');
     format_padded(text, format, text_string(&prefix), text_string(&body));
 }

@@ -13,11 +13,11 @@ static Object *list_of(Stager *stager, Objects items) {
 // ---- Numbers
 
 static Object *parse_number_text(Stager *stager, const char *text, Type type) {
-    char *end = NULL;
-    Object *number = type == AJ_F32 ? float_object(stager, strtod(text, &end))
-                                    : integer_object(stager, strtoll(text, &end, 10));
-    if (end == text || end[strspn(end, " ")])
-        reject(stager, "'%s' is not %s", text, describe_object(stager, number));
+    bool is_float = type == AJ_F32;
+    Object *number = new_object(stager, is_float ? KIND_FLOAT : KIND_INTEGER);
+    if (!read_number_text(stager->arena, text, is_float ? NULL : &number->integer, &number->real))
+        reject(stager, "'%s' is not %s%s", text, describe_object(stager, number),
+               is_float ? "" : " of at most 126 bits");
     return number;
 }
 

@@ -89,6 +89,8 @@ static void write_string(Stager *stager, Text *text, const Object *string,
     spend_steps(stager, (Integer)strlen(string->text) / 8);
     const char *body = as_repr ? quoted(stager, string->text) : string->text;
     Format format = checked_format(stager, specification, string);
+    if (format.fill == '0' && format.align == '=') // a string has no sign to pad after
+        format.align = '<';
     if (format.precision >= 0)
         body = first_characters(stager->arena, body, format.precision);
     format_padded(text, format, "", body);
@@ -214,6 +216,10 @@ static Object *percent_field(Stager *stager, const char **cursor, Object *value)
         arena_format(stager->arena, "%s%s%s%s%.*s%.*s", align, sign, strchr(flags, '#') ? "#" : "",
                      strchr(flags, '0') && !*align ? "0" : "", length, size, !is_textual,
                      is_decimal ? "d" : &type);
+    // A width or a precision applies to the text, whatever it is the text of.
+    Object *text = is_textual ? format_field(stager, value, "", type == 'r') : NULL;
+    if (text && text->kind == KIND_STRING)
+        return format_field(stager, text, format, false);
     return format_field(stager, value, format, type == 'r');
 }
 

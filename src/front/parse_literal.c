@@ -43,6 +43,37 @@ static bool read_float(Text *digits, const char **cursor, double *real) {
     return true;
 }
 
+// Fails if it needs more than 126 bits.
+static bool read_integer(const Text *digits, int base, Integer *integer) {
+    for (size_t i = 0; i < digits->length; i++) {
+        if (*integer >= ((Integer)1 << 126) / base)
+            return false;
+        *integer = *integer * base + digit_value(digits->data[i]);
+    }
+    return true;
+}
+
+bool read_number_text(Arena *arena, const char *text, Integer *integer, double *real) {
+    static const char spaces[] = " \t\n\v\f\r";
+    text += strspn(text, spaces);
+    int sign = take_one_of(&text, "+-") == '-' ? -1 : 1;
+    Text digits = {.arena = arena};
+    bool is_valid = copy_digits(&digits, &text, 10) > 0;
+    if (integer) {
+        is_valid = is_valid && read_integer(&digits, 10, integer);
+        *integer *= sign;
+    } else if (is_valid || (*text == '.' && digit_value(text[1]) < 10)) {
+        is_valid = read_float(&digits, &text, real);
+        *real *= sign;
+    } else if (((*text | 32) == 'i' || (*text | 32) == 'n') && !strchr(text, '(')) {
+        char *end = NULL;
+        *real = sign * strtod(text, &end); // an infinity or a NaN
+        is_valid = end != text;
+        text = end;
+    }
+    return is_valid && !text[strspn(text, spaces)];
+}
+
 Node *parse_number(Parser *parser) {
     Token token = take_token(parser);
     const char *start = parser->source->text + token.offset, *cursor = start;
@@ -65,11 +96,8 @@ Node *parse_number(Parser *parser) {
     if (!is_valid || cursor != start + token.length)
         syntax_error(parser, token.offset, token.length, "invalid number '%.*s'", (int)token.length,
                      start);
-    for (size_t i = 0; node->kind == NODE_INTEGER && i < digits.length; i++) {
-        if (node->integer >= ((Integer)1 << 126) / base)
-            return unsupported_node(parser, token.offset, "an integer of more than 126 bits");
-        node->integer = node->integer * base + digit_value(digits.data[i]);
-    }
+    if (node->kind == NODE_INTEGER && !read_integer(&digits, base, &node->integer))
+        return unsupported_node(parser, token.offset, "an integer of more than 126 bits");
     return node;
 }
 

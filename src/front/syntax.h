@@ -134,3 +134,7 @@ struct Node {
 
 // Unwinds with AJ_ERROR_COMPILE on a syntax error. An excerpt may be indented as a whole.
 Nodes parse_source(Arena *arena, const Source *source, bool is_excerpt);
+
+// Reads text as Python's `int` does, up to 126 bits, or as its `float` if `integer` is NULL. What
+// `integer` points to starts as zero.
+bool read_number_text(Arena *arena, const char *text, Integer *integer, double *real);

@@ -22,19 +22,31 @@ static inline double ajd_real(const ajd_piece *piece, uint64_t bits) {
 }
 
 static inline void ajd_real_digits(char *digits, const ajd_piece *piece, double real) {
-    int type = piece->type | 32, precision = piece->precision < 0 ? 6 : piece->precision;
-    real *= piece->type == '%' ? 100 : 1;
-    int length = !piece->type || type == 'g'
-                     ? snprintf(digits, AJD_LONGEST_NUMBER, "%.*g", precision, real)
-                 : type == 'e' ? snprintf(digits, AJD_LONGEST_NUMBER, "%.*e", precision, real)
-                               : snprintf(digits, AJD_LONGEST_NUMBER, "%.*f", precision, real);
-    char *comma = strchr(digits, ',');
-    if (comma)
-        *comma = '.';
-    const char *suffix = piece->type == '%'                        ? "%"
-                         : !piece->type && !strpbrk(digits, ".en") ? ".0"
-                                                                   : "";
-    memcpy(digits + length, suffix, strlen(suffix) + 1);
+    int precision = piece->precision < 0 ? 6 : piece->precision;
+    const char *suffix = piece->type == '%' ? "%" : "";
+    real *= *suffix ? 100 : 1;
+    if (!__builtin_isfinite(real)) {
+        (void)snprintf(digits, AJD_LONGEST_NUMBER, "%s%s", real > 0 ? "inf" : "nan", suffix);
+        return;
+    }
+    char text[AJD_LONGEST_NUMBER];
+    bool is_scientific = (piece->type | 32) == 'e';
+    bool is_general = !piece->type || (piece->type | 32) == 'g';
+    if (is_general) {
+        precision -= precision > 0;
+        (void)snprintf(text, sizeof text, "%.*e", precision, real);
+        int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
+        is_scientific = exponent < -4 || exponent > precision - !piece->type;
+        precision -= is_scientific ? 0 : exponent;
+    }
+    (void)snprintf(text, sizeof text, is_scientific ? "%#.*e" : "%#.*f", precision, real);
+    const char *end = text + strcspn(text, "e"), *fraction = end - precision;
+    while (is_general && !piece->is_alternate && precision > (!piece->type && !is_scientific) &&
+           fraction[precision - 1] == '0')
+        precision--;
+    (void)snprintf(digits, AJD_LONGEST_NUMBER, "%.*s%s%.*s%.5s%s", (int)strspn(text, "0123456789"),
+                   text, precision || piece->is_alternate ? "." : "", precision, fraction, end,
+                   suffix);
 }
 
 static inline void ajd_integer_digits(char *digits, int type, uint64_t number) {
@@ -70,17 +82,24 @@ static inline char *ajd_append_value(char *end, const ajd_piece *piece, uint64_t
     else
         ajd_integer_digits(digits, piece->type, bits);
 
-    size_t whole = strspn(digits, "0123456789"), length = 0;
-    for (size_t i = 0; digits[i]; i++) {
-        if (piece->grouping && i && i < whole && (whole - i) % 3 == 0)
+    prefix[0] = (char)(is_negative && digits[0] != 'n' ? '-' : piece->sign);
+    bool has_base = !shows_real && piece->type && piece->type != 'd';
+    if (piece->is_alternate && has_base)
+        (void)snprintf(prefix + strlen(prefix), 3, "0%c", piece->type);
+    int count = (int)strlen(digits), group = has_base ? 4 : 3, zeros = 0;
+    int whole = has_base ? count : (int)strspn(digits, "0123456789");
+    while (piece->grouping && whole && piece->fill == '0' && piece->align == '=' &&
+           (int)strlen(prefix) + zeros + count + (zeros + whole - 1) / group < piece->width)
+        zeros++;
+    size_t length = 0;
+    for (int i = -zeros; i < count; i++) {
+        if (piece->grouping && i > -zeros && i < whole && (whole - i) % group == 0)
             body[length++] = piece->grouping;
-        bool raises = piece->type >= 'E' && piece->type <= 'X' && digits[i] >= 'a';
-        body[length++] = (char)(digits[i] - (raises ? 32 : 0));
+        int digit = i < 0 ? '0' : digits[i];
+        bool raises = piece->type >= 'E' && piece->type <= 'X' && digit >= 'a';
+        body[length++] = (char)(digit - (raises ? 32 : 0));
     }
     body[length] = '\0';
-    prefix[0] = (char)(is_negative && digits[0] != 'n' ? '-' : piece->sign);
-    if (piece->is_alternate && !shows_real && piece->type && piece->type != 'd')
-        (void)snprintf(prefix + strlen(prefix), 3, "0%c", piece->type);
 
     int room = piece->width - (int)(strlen(prefix) + length);
     int before = piece->align == '>' ? room : piece->align == '^' ? room / 2 : 0;
