@@ -145,7 +145,7 @@ FAULTS = (
     Fault(
         "a tape that forgets overwritten cells",
         INTERP,
-        "src/runtime/tape_copies.c",
+        "src/runtime/tape/copies.c",
         "        Copy *copy = copy_cells(tape, FOR_WINDOW, use->storage, &part);",
         "        Copy *copy = NULL;",
     ),

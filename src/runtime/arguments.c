@@ -8,7 +8,7 @@
 #include "runtime/formats.h"
 #include "runtime/messages.h"
 #include "runtime/numbers.h"
-#include "runtime/tape.h"
+#include "runtime/tape/tape.h"
 
 static Environment *environment_of(const aj_kernel *kernel) {
     return &kernel->module->context->environment;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "runtime/formats.h"
-#include "runtime/history.h"
 #include "runtime/numbers.h"
+#include "runtime/recording/history.h"
 #include "runtime/share.h"
-#include "runtime/tape.h"
+#include "runtime/tape/tape.h"
 
 // Far beyond any memory, and far enough below 2^63 that offsets in bytes cannot overflow.
 #define MOST_ELEMENTS ((int64_t)1 << 52)

@@ -5,8 +5,8 @@
 #include "runtime/bare_launch.h"
 
 #include "runtime/cell_set.h"
-#include "runtime/graph.h"
-#include "runtime/tape.h"
+#include "runtime/graph/graph.h"
+#include "runtime/tape/tape.h"
 
 static bool views_meet(Arena *arena, const Call *call, const Patch *a, const Patch *b) {
     CellStore store = {.arena = arena};

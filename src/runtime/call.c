@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/formats.h"
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 static uint32_t count_argument_arrays(const Kernel *kernel) {
     uint32_t count = 0;

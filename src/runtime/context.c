@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/watch.h"
-#include "runtime/graph.h"
-#include "runtime/pool.h"
+#include "runtime/graph/graph.h"
+#include "runtime/tape/pool.h"
 #include "tile/distribute.h"
 
 void link_insert(Link *ring, Link *link) {

@@ -1,10 +1,10 @@
 // Launches a kernel or its bare gradient.
 
 #include "runtime/bare_launch.h"
-#include "runtime/graph.h"
-#include "runtime/history.h"
+#include "runtime/graph/graph.h"
 #include "runtime/loader/loader.h"
-#include "runtime/tape.h"
+#include "runtime/recording/history.h"
+#include "runtime/tape/tape.h"
 
 typedef struct Request {
     aj_kernel *kernel;

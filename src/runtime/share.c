@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "runtime/history.h"
-#include "runtime/tape.h"
+#include "runtime/recording/history.h"
+#include "runtime/tape/tape.h"
 
 struct aj_share {
     Link link;

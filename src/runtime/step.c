@@ -10,7 +10,7 @@
 
 #include "base/os.h"
 #include "base/watch.h"
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 #include "runtime/messages.h"
 
 enum {

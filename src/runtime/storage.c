@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 static Storage *new_storage(Device *device) {
     Storage *storage = heap_allocate(device->environment, sizeof(Storage));

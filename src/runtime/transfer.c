@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/graph.h"
-#include "runtime/history.h"
-#include "runtime/tape.h"
+#include "runtime/graph/graph.h"
+#include "runtime/recording/history.h"
+#include "runtime/tape/tape.h"
 
 static size_t view_size(const View *view) { return view_count(view) * type_size(view->type); }
 

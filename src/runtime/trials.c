@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/graph_log.h"
+#include "runtime/graph/log.h"
 
 aj_status aj_run_aside(aj_context *context, aj_trial *trial, void *user) {
     aj_graph *graph = context->device ? context->device->graph : NULL;

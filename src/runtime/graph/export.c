@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-#include "runtime/graph_log.h"
+#include "runtime/graph/log.h"
 #include "runtime/messages.h"
 #include "runtime/share.h"
 

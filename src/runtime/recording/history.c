@@ -1,9 +1,9 @@
-#include "runtime/history.h"
+#include "runtime/recording/history.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/tape.h"
+#include "runtime/tape/tape.h"
 
 GradientMap map_gradient(const View *values, const View *gradient) {
     uint64_t scale = type_size(gradient->type) / type_size(values->type);

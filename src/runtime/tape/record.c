@@ -1,6 +1,6 @@
 // Turns launches, writes by the host and custom entries into entries of the log.
 
-#include "runtime/tape_log.h"
+#include "runtime/tape/log.h"
 #include "runtime/transfer.h"
 
 // A write is sparse if its box is at least so large, and so many times the bytes that it stores.

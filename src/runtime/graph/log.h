@@ -12,7 +12,7 @@
 
 #pragma once
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 typedef enum NodeKind { NODE_COMMANDS, NODE_TASK, NODE_WRITE, NODE_CHECK } NodeKind;
 
@@ -81,7 +81,7 @@ struct aj_graph {
     struct Export *export; // once it has been recorded into an engine's commands
 };
 
-// graph_record.c: puts the recorder in the place of the device's table, and the reverse.
+// record.c: puts the recorder in the place of the device's table, and the reverse.
 void graph_start(aj_graph *graph);
 void graph_stop(aj_graph *graph);
 
@@ -91,10 +91,10 @@ Command graph_keep_launch(aj_graph *graph, const Step *step, const Launch *launc
 // graph.c: fails unless the context's state allows a replay.
 aj_status graph_may_replay(const aj_graph *graph);
 
-// graph_export.c
+// export.c
 void graph_drop_export(aj_graph *graph);
 
-// graph_replay.c. The first ends the recording's data, and makes the sequences. Both unwind.
+// replay.c. The first ends the recording's data, and makes the sequences. Both unwind.
 void graph_prepare(aj_graph *graph);
 void graph_replay(aj_graph *graph);
 

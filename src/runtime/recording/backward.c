@@ -1,6 +1,6 @@
 // Runs a recording backward, and hands the derivatives of its state on to its sources.
 
-#include "runtime/recording.h"
+#include "runtime/recording/recording.h"
 
 typedef struct Pass {
     aj_recording *recording;

@@ -9,8 +9,8 @@
 
 #pragma once
 
-#include "runtime/history.h"
-#include "runtime/tape_log.h"
+#include "runtime/recording/history.h"
+#include "runtime/tape/log.h"
 
 typedef struct Passage {
     Storage *values;

@@ -1,5 +1,5 @@
 // What the rest of the runtime tells a graph while it records, which is while `Device.graph` is
-// set. graph_log.h says how it works. All of these unwind.
+// set. log.h says how it works. All of these unwind.
 
 #pragma once
 

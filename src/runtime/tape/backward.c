@@ -1,7 +1,7 @@
 // The backward pass: steps back through the window, and sweeps forward to make the next one.
 
-#include "runtime/graph.h"
-#include "runtime/tape_log.h"
+#include "runtime/graph/graph.h"
+#include "runtime/tape/log.h"
 #include "runtime/transfer.h"
 
 // ---- Finals

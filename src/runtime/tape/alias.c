@@ -7,7 +7,7 @@
 // A derivative cannot pass between two arrays over the same memory unless they share a gradient.
 // So a read is refused if the cells were last written through another gradient, or through none.
 
-#include "runtime/tape_log.h"
+#include "runtime/tape/log.h"
 
 // Each wrap of a borrowed gradient is a storage of its own.
 Alias *alias_for_map(Tape *tape, Alias **list, GradientMap map) {

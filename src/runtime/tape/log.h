@@ -19,9 +19,9 @@
 #pragma once
 
 #include "runtime/cell_set.h"
-#include "runtime/history.h"
-#include "runtime/pool.h"
-#include "runtime/tape.h"
+#include "runtime/recording/history.h"
+#include "runtime/tape/pool.h"
+#include "runtime/tape/tape.h"
 
 // The earlier contents of some cells, packed.
 typedef struct Copy {
@@ -194,7 +194,7 @@ void tape_destroy(Tape *tape);
 
 void refuse_broken(const Tape *tape);
 
-// ---- tape_space.c
+// ---- space.c
 
 Space *space_of(Tape *tape, Storage *storage);
 
@@ -217,7 +217,7 @@ void mark_unless(Tape *tape, SetKind kind, SetKind unless, Storage *storage, con
 void need_shadow(Tape *tape, Storage *storage);
 Site shadow_site(Tape *tape, Storage *storage, const Cells *cells);
 
-// ---- tape_alias.c
+// ---- alias.c
 
 // `tangent` may be NULL.
 Alias *alias_of(Tape *tape, const View *values, const View *gradient, const View *tangent);
@@ -234,7 +234,7 @@ void account_for_duals(Tape *tape, Uses *uses);
 // derivatives on if `flows`. Returns whether it needs a task to find the cells to zero.
 bool account_for_gradients(Tape *tape, Uses *uses, bool flows, const Location *location);
 
-// ---- tape_copies.c
+// ---- copies.c
 
 // Copies cells from a site. Returns NULL if making room has put an end to the reason.
 Copy *take_copy(Tape *tape, Reason reason, Storage *storage, const Cells *cells, Site source);
@@ -255,7 +255,7 @@ void keep_outputs(Tape *tape, uint32_t index);
 // Copies cells to `temporaries`.
 void spare_cells(Tape *tape, Storage *storage, const Cells *cells);
 
-// ---- tape_schedule.c
+// ---- schedule.c
 
 // This and `plan_sweep` are called where a launch starts.
 void plan_recording(Tape *tape);
@@ -281,14 +281,14 @@ bool make_room(Tape *tape);
 
 _Noreturn void fail_for_budget(Tape *tape, uint64_t wanted);
 
-// ---- tape_record.c
+// ---- record.c
 
 void record_custom_end(Tape *tape);
 
 // Records the writes that the host has made to open memory since the last launch.
 void finish_recording(Tape *tape);
 
-// ---- tape_backward.c
+// ---- backward.c
 
 // Runs the gradients, and leaves values as it found them, even after an error.
 aj_status run_backward(Tape *tape);

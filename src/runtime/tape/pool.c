@@ -1,4 +1,4 @@
-#include "runtime/pool.h"
+#include "runtime/tape/pool.h"
 
 enum {
     SMALLEST_STEP = 4, // as a power of two

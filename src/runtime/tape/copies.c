@@ -1,6 +1,6 @@
 // Decides what an entry copies before it writes, for the window and for the last checkpoint.
 
-#include "runtime/tape_log.h"
+#include "runtime/tape/log.h"
 
 enum {
     GRAIN = 64,       // a sparse write keeps this many bytes around each change

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "runtime/graph_log.h"
+#include "runtime/graph/log.h"
 
 static aj_status misuse(aj_context *context, const char *text) {
     return report(&context->environment, AJ_ERROR_USAGE, NULL, "%s", text);

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/tape_log.h"
+#include "runtime/tape/log.h"
 
 enum {
     FIRST_CHECKPOINT_SHARE = 16, // of the budget may be held by entries that cannot be repeated

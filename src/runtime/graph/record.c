@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "runtime/graph_log.h"
-#include "runtime/tape.h"
+#include "runtime/graph/log.h"
+#include "runtime/tape/tape.h"
 
 static Environment *environment_of(const aj_graph *graph) { return graph->arena.environment; }
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/recording.h"
+#include "runtime/recording/recording.h"
 
 static Space *new_space(Tape *tape, Storage *storage) {
     Space *space = NEW(&tape->arena, Space);

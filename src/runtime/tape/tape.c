@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/recording.h"
+#include "runtime/recording/recording.h"
 
 // The part of the device's memory that is the budget by default.
 enum { DEFAULT_SHARE = 4 };

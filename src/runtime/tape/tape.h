@@ -1,4 +1,4 @@
-// What the rest of the runtime asks of the tape. tape_log.h says how it works.
+// What the rest of the runtime asks of the tape. log.h says how it works.
 
 #pragma once
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/watch.h"
-#include "runtime/graph_log.h"
+#include "runtime/graph/log.h"
 #include "runtime/messages.h"
 
 void graph_prepare(aj_graph *graph) {

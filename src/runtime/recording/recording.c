@@ -1,6 +1,6 @@
 // Begins, ends and destroys recordings.
 
-#include "runtime/recording.h"
+#include "runtime/recording/recording.h"
 
 bool is_recording(const Tape *tape) {
     return tape && tape->recording && !tape->unwinding && !tape->broken;
