@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "base/environment.h"
+#include "base/text.h"
 
 enum { BLOCK_SIZE = 128, ROUNDS = 12 };
 
@@ -101,3 +101,10 @@ Digest digest_parts(const Bytes *parts, size_t count) {
 }
 
 Bytes string_bytes(const char *string) { return (Bytes){string, string ? strlen(string) : 0}; }
+
+const char *spell_digest(Arena *arena, Digest digest) {
+    Text text = {.arena = arena};
+    for (size_t i = 0; i < sizeof digest.bytes; i++)
+        text_format(&text, "%02x", digest.bytes[i]);
+    return text.data;
+}

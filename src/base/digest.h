@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/arena.h"
+
 typedef struct Digest {
     uint8_t bytes[32];
 } Digest;
@@ -24,3 +26,6 @@ Digest digest_parts(const Bytes *parts, size_t count);
 
 // A string without its terminator. NULL gives no bytes.
 Bytes string_bytes(const char *string);
+
+// In hexadecimal. Unwinds.
+const char *spell_digest(Arena *arena, Digest digest);

@@ -1,7 +1,5 @@
 #include "codegen/combining.h"
 
-#include <math.h>
-
 #include "analysis/uniformity.h"
 
 typedef struct Planner {
@@ -161,15 +159,4 @@ Combining plan_combining(const Survey *survey, Types types, const char *lack) {
     for (uint32_t i = 0; i < atomics->count; i++)
         plan_atomic(&planner, atomics->items[i]);
     return planner.plan;
-}
-
-Bits atomic_identity(const Instruction *atomic) {
-    Type type = atomic->type;
-    if (type_in(type, FLOATS))
-        return bits_of_float(type, atomic->op == OP_ATOMIC_ADD ? -0.0 : NAN);
-    if (atomic->op == OP_ATOMIC_MIN)
-        return type_highest(type);
-    if (atomic->op == OP_ATOMIC_MAX)
-        return type_lowest(type);
-    return atomic->op == OP_ATOMIC_AND ? bits_of_integer(type, -1) : 0;
 }

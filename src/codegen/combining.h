@@ -9,6 +9,7 @@
 
 #pragma once
 
+#include "codegen/identity.h"
 #include "codegen/survey.h"
 
 enum { MOST_TOTALS = 32, MOST_BATCHED = 16 };
@@ -29,6 +30,3 @@ typedef struct Combining {
 
 // Lanes can meet only over elements and offsets of `types`. `lack` is the reason for any other.
 Combining plan_combining(const Survey *survey, Types types, const char *lack);
-
-// The operand that changes no cell. A minimum or a maximum ignores NaN.
-Bits atomic_identity(const Instruction *atomic);

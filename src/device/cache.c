@@ -46,12 +46,7 @@ Digest cache_key(const Bytes *parts, size_t count) {
 }
 
 static const char *entry_path(const Cache *cache, Arena *arena, Digest key) {
-    Text path = {.arena = arena};
-    text_format(&path, "%s/", cache->folder);
-    for (size_t i = 0; i < sizeof key.bytes; i++)
-        text_format(&path, "%02x", key.bytes[i]);
-    text_add(&path, SUFFIX);
-    return path.data;
+    return arena_format(arena, "%s/%s" SUFFIX, cache->folder, spell_digest(arena, key));
 }
 
 static Digest checksum(Digest key, Bytes contents) {

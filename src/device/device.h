@@ -56,6 +56,11 @@ typedef struct Launch {
     const void *data;
 } Launch;
 
+static inline ByteRange launch_reach(const Launch *launch, uint32_t buffer) {
+    return launch->reach ? launch->reach(launch->data, buffer)
+                         : (ByteRange){0, launch->buffers[buffer].memory->size};
+}
+
 typedef enum CommandKind { COMMAND_LAUNCH, COMMAND_COPY, COMMAND_MEND, COMMAND_ZERO } CommandKind;
 
 // A call of `launch`, `copy_rows`, `mend_rows` or `zero`, kept for later.

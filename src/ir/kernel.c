@@ -138,6 +138,13 @@ void task_list_inputs(Task *task) {
     }
 }
 
+bool task_prints(const Task *task) {
+    for (uint32_t i = 0; i < task->buffers.count; i++)
+        if (ir_array_of(task->body, task->buffers.items[i])->role == ARRAY_LOG)
+            return true;
+    return false;
+}
+
 bool task_draws(const Task *task) {
     for (uint32_t i = 0; i < task->inputs.count; i++) {
         const Instruction *input = ir_at(task->body, task->inputs.items[i]);

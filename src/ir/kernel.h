@@ -190,3 +190,6 @@ void task_list_inputs(Task *task);
 
 // Whether a task whose inputs are listed draws random numbers.
 bool task_draws(const Task *task);
+
+// Whether a lowered task prints.
+bool task_prints(const Task *task);

@@ -312,7 +312,7 @@ static uint32_t list_sharing_slots(aj_kernel *kernel) {
     for (uint32_t i = 0; i < present; i++)
         slots[i].view->storage->sightings++;
     for (uint32_t i = 0; i < present; i++)
-        if (slots[i].view->storage->sightings > 1 || storage_is_borrowed(slots[i].view->storage))
+        if (slots[i].view->storage->sightings > 1 || slots[i].view->storage->is_borrowed)
             slots[sharing++] = slots[i];
     return sharing;
 }

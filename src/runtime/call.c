@@ -43,7 +43,7 @@ static void capture(Call *call) {
 
 static uint64_t hash_view(const View *view) {
     const Storage *storage = view->storage;
-    const void *home = storage_is_borrowed(storage) ? storage->loan.address : storage;
+    const void *home = storage->is_borrowed ? storage->loan.address : storage;
     uint64_t parts[] = {(uintptr_t)home, view->offset,
                         hash_bytes(view->shape, view->rank * sizeof(int64_t)),
                         hash_bytes(view->strides, view->rank * sizeof(int64_t))};

@@ -10,7 +10,7 @@ uint64_t cells_size(const Cells *cells) {
     return size;
 }
 
-uint64_t cells_end(const Cells *cells) {
+static uint64_t cells_end(const Cells *cells) {
     uint64_t end = cells->start + cells->run;
     for (uint32_t i = 0; i < cells->rank; i++)
         end += cells->axes[i].stride * (cells->axes[i].count - 1);
@@ -74,7 +74,7 @@ void cells_append_view(Arena *arena, CellsList *list, const View *view, const Pa
 
 Site cells_home(const Storage *storage, const Cells *cells) {
     return (Site){.buffer = {storage->memory, cells->start - storage_origin(storage)},
-                  .fragile = storage_is_borrowed(storage) && storage->device->shares_host_memory};
+                  .fragile = storage->is_borrowed && storage->device->shares_host_memory};
 }
 
 static uint64_t run_count(const Cells *cells) { return cells_size(cells) / cells->run; }

@@ -28,7 +28,6 @@ static inline Cells cells_run(uint64_t start, uint64_t size) {
 }
 
 uint64_t cells_size(const Cells *cells);
-uint64_t cells_end(const Cells *cells);
 
 // May say no of strided cells that do contain the others.
 bool cells_contain(const Cells *outer, const Cells *inner);

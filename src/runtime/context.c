@@ -101,8 +101,7 @@ const aj_place *aj_error_place(const aj_context *context, size_t depth) {
 
 static aj_status set_default_type(aj_context *context, bool is_float, int64_t type) {
     if (context->prelude)
-        return report(&context->environment, AJ_ERROR_USAGE, NULL,
-                      "the default types must be set before any source is loaded");
+        return misuse(context, "the default types must be set before any source is loaded");
     if (is_float ? type != AJ_F16 && type != AJ_F32 && type != AJ_F64
                  : type != AJ_I32 && type != AJ_I64)
         return report(&context->environment, AJ_ERROR_USAGE, NULL, "the default %s",
@@ -148,8 +147,7 @@ aj_status aj_set_option(aj_context *context, aj_option option, int64_t value) {
 aj_status aj_require_tactic(aj_context *context, const char *name) {
     const char *known = name ? find_tactic_name(name) : NULL;
     if (context->device)
-        return report(&context->environment, AJ_ERROR_USAGE, NULL,
-                      "a tactic must be required before the device is opened");
+        return misuse(context, "a tactic must be required before the device is opened");
     if (name && !known)
         return report(&context->environment, AJ_ERROR_USAGE, NULL,
                       "there is no tactic '%s'; the tactics are scalar, simd, coopmat, coopmat2, "

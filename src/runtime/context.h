@@ -67,8 +67,15 @@ struct aj_context {
     uint64_t tape_statistics[AJ_TAPE_LAUNCHES_REPEATED + 1];
 };
 
+static inline aj_status misuse(aj_context *context, const char *text) {
+    return report(&context->environment, AJ_ERROR_USAGE, NULL, "%s", text);
+}
+
 // Closes the device of a destroyed context, and frees what is left, unless it has shares.
 void retire_context(aj_context *context);
+
+// Whether the name of a device or a target is `family`, up to any colon.
+bool is_family(const char *name, const char *family);
 
 // Opens the default device, unless one is open.
 aj_status need_device(aj_context *context);

@@ -26,8 +26,8 @@ aj_status aj_list_devices(aj_context *context, const aj_device_info **devices, s
     return status;
 }
 
-static bool has_kind(const char *name, const char *kind) {
-    return strcspn(name, ":") == strlen(kind) && !strncmp(name, kind, strlen(kind));
+bool is_family(const char *name, const char *family) {
+    return strcspn(name, ":") == strlen(family) && !strncmp(name, family, strlen(family));
 }
 
 // The host's own devices start nothing as they open, and so wait for nobody.
@@ -68,7 +68,7 @@ static aj_status open_named(aj_context *context, const char *name, bool is_for_l
         options.index = (int)strtol(colon + 1, NULL, 10);
     }
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (has_kind(name, kinds[i]->name))
+        if (is_family(name, kinds[i]->name))
             return open_kind(context, kinds[i], options);
     return report(environment, AJ_ERROR_USAGE, NULL,
                   "there is no device '%s'; this build has cpu, interp, vulkan, cuda and hip",
@@ -87,7 +87,7 @@ aj_status aj_open_vulkan(aj_context *context, const aj_vulkan_device *device) {
     if (context->device)
         return refuse_second_device(context);
     if (!device)
-        return report(&context->environment, AJ_ERROR_USAGE, NULL, "the Vulkan device is missing");
+        return misuse(context, "the Vulkan device is missing");
     return open_kind(context, &vulkan_device, (DeviceOptions){.lent = device});
 }
 

@@ -49,6 +49,10 @@ typedef struct Move {
 
 typedef VECTOR(Move) Moves;
 
+// The most iterations in a batch: of a task that prints, so that the log has 256 words for each;
+// and of one that measures a stream, each of whose iterations has a pending flag.
+enum { PRINTING_BATCH = LOG_WORDS / 256, MEASURED_BATCH = 1 << 22 };
+
 // A task, ready to launch.
 typedef struct Step {
     const Task *task;
@@ -152,6 +156,9 @@ const aj_array *layer_of(const aj_array *array, Layer layer);
 
 // How many numbers a value has.
 size_t count_parts(const aj_parameter *parameter);
+
+// Whether an array lies in a launch's frame: a shared array, or a derivative of one.
+bool is_in_frame(const Kernel *kernel, uint32_t array);
 
 // Everything below unwinds.
 

@@ -88,8 +88,7 @@ aj_status aj_profile(aj_context *context, aj_profile_view view, const aj_timing 
                      size_t *count) {
     Profile *profile = &context->profile;
     if (!profile->is_on)
-        return report(&context->environment, AJ_ERROR_USAGE, NULL,
-                      "the profiler is off; AJ_OPTION_PROFILE turns it on");
+        return misuse(context, "the profiler is off; AJ_OPTION_PROFILE turns it on");
     if (view != AJ_PROFILE_TOTALS && view != AJ_PROFILE_TRACE)
         return report(&context->environment, AJ_ERROR_USAGE, NULL, "there is no view %d",
                       (int)view);

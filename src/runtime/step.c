@@ -14,8 +14,6 @@
 #include "runtime/messages.h"
 
 enum {
-    PRINTING_BATCH = 1 << 14, // iterations between two readings of the log
-    MEASURED_BATCH = 1 << 22, // iterations that have a pending flag at one time
     DEEPEST_STREAM = INT32_MAX,
     BUSY_WORKERS = 2048,     // enough to keep a GPU busy
     AMPLE_BYTES = 128 << 20, // a GPU takes more for records only to reach BUSY_WORKERS

@@ -92,12 +92,6 @@ void storage_release(Storage *storage) {
     free(storage);
 }
 
-bool spans_overlap(Span a, Span b) {
-    uint64_t first = storage_origin(a.storage), second = storage_origin(b.storage);
-    return storages_compare(a.storage, b.storage) &&
-           MAX(first + a.begin, second + b.begin) < MIN(first + a.end, second + b.end);
-}
-
 int64_t view_distance(const View *a, const View *b) {
     return (int64_t)((storage_origin(b->storage) + b->offset) -
                      (storage_origin(a->storage) + a->offset));
@@ -129,7 +123,11 @@ Span view_span(const View *view) {
 }
 
 bool views_overlap(const View *a, const View *b) {
-    return storages_compare(a->storage, b->storage) && spans_overlap(view_span(a), view_span(b));
+    if (!storages_compare(a->storage, b->storage))
+        return false;
+    Span one = view_span(a), other = view_span(b);
+    uint64_t first = storage_origin(a->storage), second = storage_origin(b->storage);
+    return MAX(first + one.begin, second + other.begin) < MIN(first + one.end, second + other.end);
 }
 
 bool view_is_contiguous(const View *view) {

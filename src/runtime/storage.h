@@ -43,8 +43,6 @@ Storage *storage_for_scratch(Device *device, size_t size);
 Storage *storage_retain(Storage *storage);
 void storage_release(Storage *storage);
 
-static inline bool storage_is_borrowed(const Storage *storage) { return storage->is_borrowed; }
-
 // Whether it may change without the library's knowledge.
 static inline bool storage_is_open(const Storage *storage) {
     return storage->shares || (storage->is_borrowed && !(storage->loan.flags & AJ_LOAN_GUARDED));
@@ -66,9 +64,6 @@ typedef struct Span {
     size_t begin, end;
 } Span;
 
-// Two borrowed storages may lie over the same memory, and this sees that.
-bool spans_overlap(Span a, Span b);
-
 // Elements of one type, laid over a storage.
 typedef struct View {
     Storage *storage;
@@ -85,6 +80,8 @@ void view_reach(const View *view, int64_t *lowest, int64_t *highest);
 Span view_span(const View *view);
 
 bool view_is_contiguous(const View *view);
+
+// Two borrowed storages may lie over the same memory, and this sees that.
 bool views_overlap(const View *a, const View *b);
 
 // Whether two different indices may name one element.

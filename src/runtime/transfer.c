@@ -216,7 +216,7 @@ aj_status aj_array_mark_written(aj_array *array) {
     aj_context *context = array->context;
     if (!context->tape && !context->forward_mode && !array->view.storage->history)
         return AJ_OK;
-    size_t size = view_count(&array->view) * type_size(array->view.type);
+    size_t size = view_size(&array->view);
     void *contents = heap_allocate(&context->environment, MAX(size, 1));
     if (!contents)
         return AJ_ERROR_MEMORY;

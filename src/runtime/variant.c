@@ -120,12 +120,16 @@ static void heed_alignment(Variant *variant) {
                 variant->keys[slot % count].aligned_axes[slot / count];
 }
 
+bool is_in_frame(const Kernel *kernel, uint32_t array) {
+    return kernel->arrays.items[kernel_primal_array(kernel, array)].role == ARRAY_SHARED;
+}
+
 static void lay_out_frame(Variant *variant) {
     const Kernel *kernel = variant->kernel;
     variant->frame_offsets = NEW_ARRAY(&variant->arena, size_t, kernel->arrays.count);
     for (uint32_t i = 0; i < kernel->arrays.count; i++) {
         const Array *array = &kernel->arrays.items[i];
-        if (kernel->arrays.items[kernel_primal_array(kernel, i)].role != ARRAY_SHARED)
+        if (!is_in_frame(kernel, i))
             continue;
         variant->frame_offsets[i] = variant->frame_size;
         variant->frame_size += ((size_t)array->extents[0] * type_size(array->type) + 15) / 16 * 16;
@@ -263,7 +267,8 @@ static Step prepare_step(Arena *arena, const Task *task, uint32_t index) {
                  .buffers = NEW_ARRAY(arena, Buffer, task->buffers.count),
                  .status = NEW_ARRAY(arena, uint32_t, task->status.size),
                  .capacity = NEW_ARRAY(arena, uint32_t, task->streams.count),
-                 .reserved = NEW_ARRAY(arena, uint32_t, task->streams.count)};
+                 .reserved = NEW_ARRAY(arena, uint32_t, task->streams.count),
+                 .prints = task_prints(task)};
     for (uint32_t i = 0; i < task->streams.count; i++)
         step.capacity[i] = FIRST_CAPACITY;
     for (Value value = 1; value < task->shape->values.count; value++) {
@@ -272,8 +277,7 @@ static Step prepare_step(Arena *arena, const Task *task, uint32_t index) {
             step.shape.bases[value] =
                 arena_allocate(arena, (size_t)shared->extents[0], type_size(shared->type));
     }
-    for (uint32_t i = 0; i < task->buffers.count; i++)
-        step.prints |= ir_array_of(task->body, task->buffers.items[i])->role == ARRAY_LOG;
+
     return step;
 }
 

@@ -43,20 +43,6 @@ const char *amdgpu_find_tools(Arena *arena, const AmdgpuChip *chip, AmdgpuTools 
                   : arena_format(arena, "ld.lld was not found; %s", install_linker);
 }
 
-typedef struct Compilation {
-    const Llvm *llvm;
-    LlvmMachine *machine;
-    const Text *text;
-    Notes *notes;
-    Bytes object;
-} Compilation;
-
-static void compile(void *data) {
-    Compilation *compilation = data;
-    compilation->object = compile_object(compilation->llvm, compilation->machine, compilation->text,
-                                         compilation->notes);
-}
-
 static Bytes link_object(Arena *arena, const char *linker, Bytes object) {
     const char *words[] = {linker, "-shared", "--no-undefined", "--threads=1", "/dev/stdin", "-o",
                            "-",    NULL};
@@ -76,14 +62,10 @@ Bytes amdgpu_code_object(const AmdgpuChip *chip, const Text *text, Notes *notes)
     const char *reason = amdgpu_find_tools(arena, chip, &tools);
     if (reason)
         fail(arena->environment, AJ_ERROR_DEVICE, NULL, "%s", reason);
-    LlvmMachine *machine = llvm_create_machine(tools.llvm, chip->name, amdgpu_features(chip));
     notes_time(notes, "llvm open", time);
-    Compilation compilation = {tools.llvm, machine, text, notes, {0}};
-    aj_status status = guard(arena->environment, compile, &compilation);
-    tools.llvm->DisposeTargetMachine(machine);
-    require(arena->environment, status);
+    Bytes object = compile_for(tools.llvm, chip->name, amdgpu_features(chip), text, notes);
     time = os_seconds();
-    Bytes image = link_object(arena, tools.linker, compilation.object);
+    Bytes image = link_object(arena, tools.linker, object);
     notes_time(notes, "link", time);
     Bytes source = {text->data, text->length};
     os_dump(arena, source, "ll", source);

@@ -121,6 +121,20 @@ Bytes compile_object(const Llvm *llvm, LlvmMachine *machine, const Text *text, N
     return compile(llvm, machine, text, notes, LLVM_OBJECT_FILE);
 }
 
+static void compile_with_own_machine(void *data) {
+    Compilation *job = data;
+    job->object = compile_object(job->llvm, job->machine, job->text, job->notes);
+}
+
+Bytes compile_for(const Llvm *llvm, const char *processor, const char *features, const Text *text,
+                  Notes *notes) {
+    Compilation job = {llvm, llvm_create_machine(llvm, processor, features), text, .notes = notes};
+    aj_status status = guard(text->arena->environment, compile_with_own_machine, &job);
+    llvm->DisposeTargetMachine(job.machine);
+    require(text->arena->environment, status);
+    return job.object;
+}
+
 Bytes compile_assembly(const Llvm *llvm, LlvmMachine *machine, const Text *text) {
     return compile(llvm, machine, text, NULL, LLVM_ASSEMBLY_FILE);
 }

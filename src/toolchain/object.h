@@ -11,5 +11,9 @@
 // receives the time of each step, may be NULL. Unwinds.
 Bytes compile_object(const Llvm *llvm, LlvmMachine *machine, const Text *text, Notes *notes);
 
+// The same, with a machine of its own.
+Bytes compile_for(const Llvm *llvm, const char *processor, const char *features, const Text *text,
+                  Notes *notes);
+
 // The same code as text, which is not terminated.
 Bytes compile_assembly(const Llvm *llvm, LlvmMachine *machine, const Text *text);

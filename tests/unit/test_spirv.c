@@ -16,7 +16,7 @@
 #define POOR (FEATURE_BIT(FEATURE_ADDRESSES) | FEATURE_BIT(FEATURE_INT64))
 #define WITHOUT(feature) (RICH & ~FEATURE_BIT(feature))
 
-enum { HEADER_WORDS = 5, ANY = -1 };
+enum { ANY = -1 };
 
 typedef struct Generation {
     Arena *arena;

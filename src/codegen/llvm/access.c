@@ -61,8 +61,7 @@ static uint64_t reserve_scratch(Simd *simd, Value array, uint32_t copies) {
     const Instruction *instruction = ir_at(simd->function, array);
     uint64_t size = (uint64_t)instruction->index * copies * type_size(instruction->type);
     uint64_t lines = size / SCRATCH_ALIGNMENT + (size % SCRATCH_ALIGNMENT != 0 || size == 0);
-    Term base =
-        element_address(writer, AJ_U8, SCRATCH, constant(writer, AJ_I64, 1, simd->scratch_used));
+    Term base = byte_address(writer, SCRATCH, simd->scratch_used);
     define_value(simd, array, base);
     simd->slots[array].start = simd->scratch_used;
     simd->scratch_used += lines * SCRATCH_ALIGNMENT;
@@ -220,8 +219,7 @@ static void prefetch_ahead(Simd *simd, Term address) {
     enum { DISTANCE = 4096 };
     Writer *writer = &simd->writer;
     Label skip = begin_if(writer, simd->streaming);
-    prefetch(writer,
-             element_address(writer, AJ_U8, address, constant(writer, AJ_I64, 1, DISTANCE)));
+    prefetch(writer, byte_address(writer, address, DISTANCE));
     end_if(writer, skip);
 }
 

@@ -1,7 +1,5 @@
 #include "codegen/llvm/arithmetic.h"
 
-#include <math.h>
-
 typedef struct Spelling {
     const char *on_signed, *on_unsigned, *on_floats;
 } Spelling;
@@ -162,14 +160,6 @@ Term reinterpret(Writer *writer, Type type, Term a) {
 
 Term as_bits(Writer *writer, Term a) {
     return reinterpret(writer, integer_type(type_width(a.type), false), a);
-}
-
-Bits identity_of(Op op, Type type) {
-    if (type_in(type, FLOATS))
-        return bits_of_float(type, op == OP_ADD ? -0.0 : NAN);
-    if (op == OP_MIN || op == OP_MAX)
-        return op == OP_MIN ? type_highest(type) : type_lowest(type);
-    return bits_of_integer(type, op == OP_AND ? -1 : 0);
 }
 
 Term reduce_lanes(Writer *writer, Op op, Term vector) {

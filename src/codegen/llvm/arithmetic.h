@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "codegen/identity.h"
 #include "codegen/llvm/writer.h"
 #include "ir/op.h"
 
@@ -22,8 +23,5 @@ Term reinterpret(Writer *writer, Type type, Term a);
 // The same bits as an unsigned integer.
 Term as_bits(Writer *writer, Term a);
 
-// The operand with which add, min, max, and, or or xor leaves any value as it is.
-Bits identity_of(Op op, Type type);
-
-// One of those ops, applied across the lanes of a vector.
+// An add, min, max, and, or or xor, applied across the lanes of a vector.
 Term reduce_lanes(Writer *writer, Op op, Term vector);

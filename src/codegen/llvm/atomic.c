@@ -76,7 +76,7 @@ static Term update_alone(Writer *writer, Update update, Term address) {
 // ---- Ledgers
 
 static Term member(Writer *writer, Type type, Term base, size_t offset) {
-    Term address = element_address(writer, AJ_U8, base, constant(writer, AJ_I64, 1, offset));
+    Term address = byte_address(writer, base, offset);
     return load_from(writer, type, 1, address);
 }
 
@@ -186,7 +186,7 @@ static void define_reducer(LlvmText *module, const char *name, Update update) {
     Op op = atomic_arithmetic(update.op);
     Term total = reduce_lanes(&writer, op, values);
     Term bits = as_bits(&writer, total);
-    Label skip = begin_if(&writer, apply_number(&writer, OP_NE, bits, identity_of(op, like.type)));
+    Label skip = begin_if(&writer, apply_number(&writer, OP_NE, bits, op_identity(op, like.type)));
     update.value = total;
     write_each_way(&writer, update, update_one, &cell);
     end_if(&writer, skip);
@@ -227,8 +227,7 @@ void add_to_cells(Writer *writer, Term first, Term sums, Term alone, Term ledger
 
 static Term identities(Simd *simd, Value atomic) {
     const Instruction *instruction = ir_at(simd->function, atomic);
-    return constant(&simd->writer, instruction->type, simd->lanes,
-                    identity_of(atomic_arithmetic(instruction->op), instruction->type));
+    return constant(&simd->writer, instruction->type, simd->lanes, atomic_identity(instruction));
 }
 
 static Variable total_of(Simd *simd, Accumulator accumulator) {

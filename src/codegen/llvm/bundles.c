@@ -159,7 +159,7 @@ static void reduce_bundle(Simd *simd, const Bundle *bundle, Term *members) {
     for (uint32_t i = 0; i < bundle->count; i++)
         members[i] = where_active(
             simd, members[i],
-            constant_like(&simd->writer, members[i], identity_of(OP_ADD, members[i].type)));
+            constant_like(&simd->writer, members[i], op_identity(OP_ADD, members[i].type)));
     Value add = bundle->members[0];
     if (simd->plan.accesses[add].is_deferred) {
         defer_sums(simd, add, members);

@@ -40,7 +40,7 @@ static Table table_of(Simd *simd, Value add) {
                         sizeof(int64_t) * simd->entries, 0};
     Term parts[COUNT_OF(sizes)];
     for (uint64_t i = 0, at = simd->slots[add].start; i < COUNT_OF(sizes); at += sizes[i++])
-        parts[i] = element_address(writer, AJ_U8, SCRATCH, constant(writer, AJ_I64, 1, at));
+        parts[i] = byte_address(writer, SCRATCH, at);
     return (Table){scalar_of(simd, ir_operand(simd->function, add, 0)), parts[0], parts[1],
                    parts[2], parts[3]};
 }
@@ -135,7 +135,7 @@ static Term add_entry(Simd *simd, Value add, Term guess, Term offset, Term like)
     store_to(writer, element_address(writer, AJ_I64, table.offsets, entry), offset);
     for (uint32_t i = 0, members = members_of(simd, add); i < members; i++)
         store_to(writer, vector_at(writer, like, table.sums, entry, members, i),
-                 constant_like(writer, like, identity_of(OP_ADD, like.type)));
+                 constant_like(writer, like, op_identity(OP_ADD, like.type)));
     return entry;
 }
 

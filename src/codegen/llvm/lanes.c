@@ -17,8 +17,7 @@ Term scalar_of(Simd *simd, Value value) {
         return slot->scalar;
     // Of a parked address, LLVM could not tell that it is the same from one use to the next.
     if (op == OP_LOCAL || op == OP_COMMON)
-        return element_address(&simd->writer, AJ_U8, SCRATCH,
-                               constant(&simd->writer, AJ_I64, 1, slot->start));
+        return byte_address(&simd->writer, SCRATCH, slot->start);
     return unpark(simd, slot);
 }
 

@@ -54,10 +54,6 @@ Term price_of(Simd *simd, Term iterations, uint64_t work) {
     return apply_number(&simd->writer, OP_MUL, convert(&simd->writer, AJ_I64, iterations), work);
 }
 
-static Term lookout_member(Writer *writer, size_t offset) {
-    return element_address(writer, AJ_U8, SCRATCH, constant(writer, AJ_I64, 1, offset));
-}
-
 enum { SLOT_SIZE = 64, SAVED_SIZE = 49 * SLOT_SIZE };
 
 // Saves each register that a C function may change, or restores it.
@@ -102,7 +98,8 @@ static void write_x86_routine(Text *text, const InstructionSet *set) {
 static void write_look(Simd *simd) {
     Writer *writer = &simd->writer;
     if (!simd->set->is_x86) {
-        Term look = load_from(writer, POINTER, 1, lookout_member(writer, offsetof(Lookout, look)));
+        Term look =
+            load_from(writer, POINTER, 1, byte_address(writer, SCRATCH, offsetof(Lookout, look)));
         emit(writer, "call void $n($v) cold", look, SCRATCH);
         return;
     }
@@ -115,7 +112,7 @@ static void write_look(Simd *simd) {
 
 Label begin_overdraft(Simd *simd, Term price) {
     Writer *writer = &simd->writer;
-    Term address = lookout_member(writer, offsetof(Lookout, credit));
+    Term address = byte_address(writer, SCRATCH, offsetof(Lookout, credit));
     Term credit = apply(writer, OP_SUB, load_from(writer, AJ_I64, 1, address), price);
     store_to(writer, address, credit);
     Label end = begin_if(writer, apply_number(writer, OP_LT, credit, 0));

@@ -27,9 +27,7 @@ Cell reserve_cell(Simd *simd, Term like) {
 }
 
 Variable open_cell(Simd *simd, Cell cell) {
-    Writer *writer = &simd->writer;
-    Term offset = constant(writer, AJ_I64, 1, cell.offset);
-    return (Variable){cell.type, cell.lanes, element_address(writer, AJ_U8, PARKING, offset)};
+    return (Variable){cell.type, cell.lanes, byte_address(&simd->writer, PARKING, cell.offset)};
 }
 
 Term unpark(Simd *simd, Slot *slot) {

@@ -11,9 +11,7 @@
 #define BLOCK ((Term){POINTER, 1, "%block"})
 
 static Term load_word(Simd *simd, Type type, uint32_t lanes, Term base, size_t offset) {
-    Writer *writer = &simd->writer;
-    Term address = element_address(writer, AJ_U8, base, constant(writer, AJ_I64, 1, offset));
-    return load_from(writer, type, lanes, address);
+    return load_from(&simd->writer, type, lanes, byte_address(&simd->writer, base, offset));
 }
 
 #define BLOCK_FIELD(simd, field) load_word(simd, AJ_U64, 1, BLOCK, offsetof(Block, field))

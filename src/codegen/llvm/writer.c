@@ -255,6 +255,10 @@ Term element_address(Writer *writer, Type type, Term base, Term index) {
                   spellings[type].name, base, index);
 }
 
+Term byte_address(Writer *writer, Term base, uint64_t offset) {
+    return element_address(writer, AJ_U8, base, constant(writer, AJ_I64, 1, offset));
+}
+
 static uint32_t alignment(Type type) { return type == POINTER ? sizeof(void *) : type_size(type); }
 
 Term load_from(Writer *writer, Type type, uint32_t lanes, Term address) {

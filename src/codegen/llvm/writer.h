@@ -93,6 +93,7 @@ Term shuffle(Writer *writer, Term a, Term b, const int *indices, uint32_t count)
 
 // The address `index` elements of `type` past `base`. Either may be a vector.
 Term element_address(Writer *writer, Type type, Term base, Term index);
+Term byte_address(Writer *writer, Term base, uint64_t offset);
 
 // Both assume only an element's alignment.
 Term load_from(Writer *writer, Type type, uint32_t lanes, Term address);

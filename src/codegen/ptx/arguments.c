@@ -1,17 +1,11 @@
 // Both ends of the way that arguments reach an entry: the code that reads them, and the packing on
-// the host. Each has a word to itself. After those of emitter.h come the axes, then the addresses,
-// then the inputs, then any tensor maps.
+// the host.
 
 #include <string.h>
 
 #include "codegen/ptx/emitter.h"
 
-enum { AXIS_START, AXIS_ROOM, AXIS_PERIOD, AXIS_MULTIPLIER, AXIS_SHIFT, AXIS_WORDS };
-
 static uint32_t axes_of(const Task *task) { return task->body->body.arguments.count; }
-static uint32_t first_address(const Task *task) { return WORD_AXES + AXIS_WORDS * axes_of(task); }
-static uint32_t first_input(const Task *task) { return first_address(task) + task->buffers.count; }
-
 static uint32_t map_word(const PtxEntry *entry, uint32_t number) {
     return entry->words - (entry->maps.count - number) * PTX_MAP_WORDS;
 }
@@ -47,7 +41,7 @@ Operand ptx_read_word(Emitter *emitter, Type type, uint32_t word) {
 void ptx_read_arguments(Emitter *emitter) {
     const Task *task = emitter->task;
     PtxEntry *entry = emitter->entry;
-    entry->words = first_input(task) + task->inputs.count;
+    entry->words = ptx_first_input(task) + task->inputs.count;
     if (entry->maps.count) // a map is aligned to half its size
         entry->words = (entry->words + 7) / 8 * 8 + entry->maps.count * PTX_MAP_WORDS;
     entry->spills = entry->words * sizeof(uint64_t) > PTX_PARAMETER_BYTES;
@@ -61,11 +55,11 @@ void ptx_read_arguments(Emitter *emitter) {
     }
     for (uint32_t i = 0; i < task->buffers.count; i++)
         emitter->names[task->buffers.items[i]] =
-            ptx_read_word(emitter, AJ_U64, first_address(task) + i);
+            ptx_read_word(emitter, AJ_U64, ptx_first_address(task) + i);
     for (uint32_t i = 0; i < task->inputs.count; i++) {
         Value input = task->inputs.items[i];
         emitter->names[input] =
-            ptx_read_word(emitter, ir_type(emitter->function, input), first_input(task) + i);
+            ptx_read_word(emitter, ir_type(emitter->function, input), ptx_first_input(task) + i);
     }
 }
 
@@ -138,10 +132,6 @@ void ptx_find_iteration(Emitter *emitter, Operand steps) {
 
 // ---- The host's end
 
-uint64_t *ptx_addresses(const PtxEntry *entry, uint64_t *words) {
-    return words + first_address(entry->task);
-}
-
 static bool may_pack(const PtxEntry *entry, const PtxDispatch *dispatch, const uint64_t *words) {
     const Task *task = entry->task;
     if (!rows_hold_packs(entry->pack, axes_of(task), dispatch->trips, dispatch->first))
@@ -150,7 +140,7 @@ static bool may_pack(const PtxEntry *entry, const PtxDispatch *dispatch, const u
     for (uint32_t i = 0; i < task->inputs.count; i++)
         remainders |= dispatch->inputs[i] & (entry->input_multiples[i] - 1);
     for (uint32_t i = 0; i < task->buffers.count; i++)
-        remainders |= words[first_address(task) + i] & (entry->address_multiples[i] - 1);
+        remainders |= words[ptx_first_address(task) + i] & (entry->address_multiples[i] - 1);
     return !remainders;
 }
 
@@ -171,7 +161,7 @@ uint32_t ptx_pack_arguments(const PtxEntry *entry, const PtxDispatch *dispatch, 
         field[AXIS_SHIFT] = axes[axis].shift;
     }
     for (uint32_t i = 0; i < task->inputs.count; i++)
-        words[first_input(task) + i] = dispatch->inputs[i];
+        words[ptx_first_input(task) + i] = dispatch->inputs[i];
     return MAX(packs, dispatch->count - packs * entry->pack);
 }
 
@@ -179,10 +169,10 @@ uint32_t ptx_pack_arguments(const PtxEntry *entry, const PtxDispatch *dispatch, 
 static uint64_t packed_value(const Task *task, Value leaf, const uint64_t *words) {
     for (uint32_t i = 0; i < task->buffers.count; i++)
         if (task->buffers.items[i] == leaf)
-            return words[first_address(task) + i];
+            return words[ptx_first_address(task) + i];
     for (uint32_t i = 0; i < task->inputs.count; i++)
         if (task->inputs.items[i] == leaf)
-            return words[first_input(task) + i];
+            return words[ptx_first_input(task) + i];
     return ir_at(task->body, leaf)->bits;
 }
 

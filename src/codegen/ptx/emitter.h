@@ -99,8 +99,6 @@ Operand ptx_recompute(Emitter *emitter, Value value);
 
 // ---- arguments.c
 
-enum { WORD_COUNT, WORD_PACKS, WORD_DONE, WORD_AXES };
-
 void ptx_list_maps(PtxEntry *entry, Arena *lasting);
 
 // Lays out the entry's words, and names the leaves that they hold.

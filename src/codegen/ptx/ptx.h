@@ -25,6 +25,19 @@ enum {
 // What lowering may leave in a task, where a block may have so much shared memory.
 Target ptx_target(NvidiaUnits units, uint32_t shared_bytes);
 
+// An entry's arguments each have a word. These come first, and then those of each axis
+// (codegen/odometer.h), the addresses, the inputs, and any tensor maps.
+enum { WORD_COUNT, WORD_PACKS, WORD_DONE, WORD_AXES };
+enum { AXIS_START, AXIS_ROOM, AXIS_PERIOD, AXIS_MULTIPLIER, AXIS_SHIFT, AXIS_WORDS };
+
+static inline uint32_t ptx_first_address(const Task *task) {
+    return WORD_AXES + AXIS_WORDS * task->body->body.arguments.count;
+}
+
+static inline uint32_t ptx_first_input(const Task *task) {
+    return ptx_first_address(task) + task->buffers.count;
+}
+
 // An entry's one parameter is `words` words of 64 bits, or if those spill, their address.
 typedef struct PtxEntry {
     char name[16];
@@ -56,10 +69,7 @@ typedef struct PtxDispatch {
     const Bits *inputs;
 } PtxDispatch;
 
-// Where the caller puts the address of each of Task.buffers, among an entry's words.
-uint64_t *ptx_addresses(const PtxEntry *entry, uint64_t *words);
-
-// Fills in the other words. Returns how many threads have work.
+// Fills in the words, whose addresses must be set already. Returns how many threads have work.
 uint32_t ptx_pack_arguments(const PtxEntry *entry, const PtxDispatch *dispatch, uint64_t *words);
 
 // What the driver is to encode as a tensor map. The innermost axis is first.

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { VERSION_1_5 = 0x00010500, HEADER_WORDS = 5 };
+enum { VERSION_1_5 = 0x00010500 };
 
 typedef struct FeatureInfo {
     const char *name;

@@ -52,6 +52,12 @@ typedef enum Feature {
 typedef uint64_t Features;
 #define FEATURE_BIT(feature) ((Features)1 << (feature))
 
+// The one extension that a built module may need, and the features that come with it.
+#define FLOAT_ATOMICS_EXTENSION "VK_EXT_shader_atomic_float"
+#define FLOAT_ATOMICS                                                                              \
+    (FEATURE_BIT(FEATURE_F32_EXCHANGE) | FEATURE_BIT(FEATURE_F64_EXCHANGE) |                       \
+     FEATURE_BIT(FEATURE_F32_ATOMIC_ADD) | FEATURE_BIT(FEATURE_F64_ATOMIC_ADD))
+
 // What Vulkan calls a feature, such as "shaderFloat64".
 const char *spirv_feature_name(Feature feature);
 
@@ -160,6 +166,8 @@ typedef struct EntryPoint {
 } EntryPoint;
 
 typedef VECTOR(uint32_t) Words;
+
+enum { HEADER_WORDS = 5 }; // of a module, before its first instruction
 
 typedef struct Spirv {
     Words words;

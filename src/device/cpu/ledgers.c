@@ -14,7 +14,6 @@ enum {
     LEAST_PAGES = 16,
     MOST_PAGES = 16384,
     SHARED_FROM = 64, // pages, which take long enough to close on several threads
-    CACHE_LINE = 64,
 };
 
 typedef struct Entry {
@@ -62,10 +61,6 @@ static char *open_page(Ledger *ledger, uint64_t page) {
 
 // ---- Opening
 
-static size_t round_up(size_t size, size_t multiple) {
-    return (size + multiple - 1) / multiple * multiple;
-}
-
 // The contents are lost, or zero if they were. The launch can do without, so it gets no error.
 static bool reserve(Reserve *held, size_t wanted) {
     if (wanted <= held->size)
@@ -83,8 +78,7 @@ static bool reserve(Reserve *held, size_t wanted) {
 // Pages are those of the address space, so arrays that overlap have the same ones.
 static Ledger describe(const Task *task, const Launch *launch, uint32_t buffer) {
     const Memory *memory = launch->buffers[buffer].memory;
-    ByteRange range =
-        launch->reach ? launch->reach(launch->data, buffer) : (ByteRange){0, memory->size};
+    ByteRange range = launch_reach(launch, buffer);
     uint64_t first = ((uintptr_t)memory->host + range.begin) >> LEDGER_PAGE_BITS;
     uint64_t end = ((uintptr_t)memory->host + range.end + PAGE_SIZE - 1) >> LEDGER_PAGE_BITS;
     return (Ledger){.first = first,

@@ -10,6 +10,12 @@
 #include "codegen/llvm/simd.h"
 #include "device/device.h"
 
+enum { CACHE_LINE = 64 };
+
+static inline uint64_t round_up(uint64_t number, uint64_t multiple) {
+    return (number + multiple - 1) / multiple * multiple;
+}
+
 // Memory that is kept from one launch to the next.
 typedef struct Reserve {
     char *memory;

@@ -19,7 +19,6 @@
 #define BLOCK_SECONDS 10e-6 // long enough to hide the cost of taking a block
 
 enum {
-    CACHE_LINE = 64,
     GROWTH = 16,
     LAUNCHES_WITHOUT_LEDGERS = 15, // after one whose adds were too scattered for them
     MIN_BLOCKS_EACH = 4,
@@ -60,10 +59,6 @@ void scheduler_stop(Scheduler *scheduler) {
 
 // Where there are loops even one vector may take long, so the first launch does not wait to see.
 double first_pace(TaskNeeds needs) { return needs.has_loops ? INFINITY : 0; }
-
-static uint64_t round_up(uint64_t number, uint64_t multiple) {
-    return (number + multiple - 1) / multiple * multiple;
-}
 
 static void place_block(const Run *run, Block *block, uint64_t first) {
     bool is_flat = run->variant->layout == LAYOUT_FLAT;

@@ -87,7 +87,7 @@ static aj_status dispatch(Card *card, const LoadedEntry *loaded, const PtxDispat
 
 aj_status cuda_launch(Card *card, const Program *program, const Launch *launch) {
     const LoadedEntry *loaded = &program->entries[launch->task];
-    uint64_t *addresses = ptx_addresses(loaded->entry, loaded->words);
+    uint64_t *addresses = loaded->words + ptx_first_address(loaded->entry->task);
     for (uint32_t i = 0; i < loaded->entry->task->buffers.count; i++)
         addresses[i] = cuda_address(launch->buffers[i]);
     PtxDispatch part = {.trips = launch->trips, .inputs = launch->inputs};

@@ -4,7 +4,7 @@
 #include <spirv/unified1/spirv.h>
 #include <string.h>
 
-enum { HEADER_WORDS = 5, NAME_OPERAND = 3 };
+enum { NAME_OPERAND = 3 };
 
 // NULL if the device has the feature. It may lack addresses for want of another.
 static const char *lack_of(const Gpu *gpu, const char *name) {
@@ -18,10 +18,7 @@ static const char *lack_of(const Gpu *gpu, const char *name) {
 
 // An extension is enabled along with any of its features, and a module lists those too.
 static bool has_extension(const Gpu *gpu, const char *name) {
-    return !strcmp(name, "VK_EXT_shader_atomic_float") &&
-           gpu->physical.spirv.features &
-               (FEATURE_BIT(FEATURE_F32_EXCHANGE) | FEATURE_BIT(FEATURE_F64_EXCHANGE) |
-                FEATURE_BIT(FEATURE_F32_ATOMIC_ADD) | FEATURE_BIT(FEATURE_F64_ATOMIC_ADD));
+    return !strcmp(name, FLOAT_ATOMICS_EXTENSION) && gpu->physical.spirv.features & FLOAT_ATOMICS;
 }
 
 static void check_limit(const Gpu *gpu, const Prebuilt *prebuilt, Limit limit, uint64_t least) {

@@ -176,8 +176,7 @@ static void load_prebuilt(void *data) {
 
 aj_status vulkan_load(Device *device, Prebuilt *prebuilt, Program **loaded) {
     Compilation compilation = {(Gpu *)device, .tasks = prebuilt->tasks, .prebuilt = prebuilt};
-    return is_inherited(device) ? refuse_inherited(device)
-                                : make_program(compilation, load_prebuilt, loaded);
+    return OWNED(device, make_program(compilation, load_prebuilt, loaded));
 }
 
 // ---- Pipelines for other routes

@@ -35,11 +35,6 @@ static ByteRange widen(const Memory *memory, ByteRange reach) {
                        span->block->loans ? MIN(end, span->length) : end};
 }
 
-static ByteRange reach_of(const Launch *launch, uint32_t buffer) {
-    return launch->reach ? launch->reach(launch->data, buffer)
-                         : (ByteRange){0, launch->buffers[buffer].memory->size};
-}
-
 static Cover cover_reach(const Gpu *gpu, Memory *memory, ByteRange reach) {
     reach = widen(memory, reach);
     if (is_within_window(gpu, (Buffer){memory, reach.begin}, reach.end - reach.begin))
@@ -63,7 +58,7 @@ static uint64_t element_size(const Task *task, uint32_t buffer) {
 // It has at least one texel, and no more than it needs, since their number is limited.
 static Cover cover_texels(const Task *task, const Launch *launch, uint32_t buffer) {
     Memory *memory = launch->buffers[buffer].memory;
-    ByteRange reach = reach_of(launch, buffer);
+    ByteRange reach = launch_reach(launch, buffer);
     if (reach.begin >= reach.end)
         return (Cover){memory, 0, element_size(task, buffer), 1};
     return (Cover){memory, reach.begin - reach.begin % TEXEL_BUFFER_ALIGNMENT, reach.end, 1};
@@ -76,7 +71,7 @@ static Cover cover_buffer(const Gpu *gpu, const Task *task, const Launch *launch
     uint64_t length = widen(memory, (ByteRange){0, memory->size}).end;
     if (is_within_window(gpu, (Buffer){memory, 0}, length))
         return (Cover){memory, 0, length, 1};
-    return cover_reach(gpu, memory, reach_of(launch, buffer));
+    return cover_reach(gpu, memory, launch_reach(launch, buffer));
 }
 
 static void add_windows(Gpu *gpu, Windows *windows, Cover cover, uint64_t zero) {
@@ -129,7 +124,7 @@ static uint64_t pack(const Task *task, const Launch *launch, Windows *windows) {
         for (uint32_t k = 0; k < task->buffers.count; k++) {
             if (launch->buffers[k].memory != memory)
                 continue;
-            ByteRange reach = widen(memory, reach_of(launch, k));
+            ByteRange reach = widen(memory, launch_reach(launch, k));
             all = (ByteRange){MIN(all.begin, reach.begin), MAX(all.end, reach.end)};
             first = MIN(first, k);
         }
@@ -153,7 +148,7 @@ static aj_status copy_pool(Gpu *gpu, const Task *task, const Launch *launch, boo
     const Windows *windows = &gpu->windows;
     aj_status status = AJ_OK;
     for (uint32_t i = 0; i < task->buffers.count && status == AJ_OK; i++) {
-        ByteRange reach = reach_of(launch, i);
+        ByteRange reach = launch_reach(launch, i);
         Buffer home = {launch->buffers[i].memory, reach.begin};
         Buffer pooled = {windows->pool, reach.begin + windows->shifts.items[i]};
         if (is_texels(task, i))

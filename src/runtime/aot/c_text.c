@@ -59,10 +59,3 @@ const char *c_string(Arena *arena, const char *string) {
     text_add(&text, "\"");
     return text.data;
 }
-
-const char *hexadecimal(Arena *arena, Digest digest, size_t size) {
-    Text text = {.arena = arena};
-    for (size_t i = 0; i < size; i++)
-        text_format(&text, "%02x", digest.bytes[i]);
-    return text.data;
-}

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include "base/digest.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -15,6 +14,3 @@ const char *c_parameter(Arena *arena, Map *taken, const char *name);
 
 // A string literal in ASCII, which is also safe in a comment.
 const char *c_string(Arena *arena, const char *string);
-
-// The first `size` bytes of a digest, for a name that must differ from others.
-const char *hexadecimal(Arena *arena, Digest digest, size_t size);

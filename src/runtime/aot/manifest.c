@@ -4,10 +4,10 @@
 
 #include <string.h>
 
-static void write_names(Json *json, const char *key, Requirements requirements) {
+static void write_names(Json *json, const char *key, Needs needs) {
     json_begin(json, key, JSON_ROW);
-    for (uint32_t i = 0; i < requirements.count; i++)
-        json_string(json, NULL, requirements.items[i].name);
+    for (uint32_t i = 0; i < needs.count; i++)
+        json_string(json, NULL, needs.items[i].name);
     json_end(json);
 }
 
@@ -23,7 +23,7 @@ static void write_module(Json *json, const Manifest *manifest) {
     write_names(json, "extensions", binary->extensions);
     json_begin(json, "limits", JSON_OBJECT);
     for (uint32_t i = 0; i < binary->limits.count; i++)
-        json_number(json, binary->limits.items[i].name, binary->limits.items[i].least);
+        json_number(json, binary->limits.items[i].name, (int64_t)binary->limits.items[i].least);
     json_end(json);
 }
 

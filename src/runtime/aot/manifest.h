@@ -36,7 +36,6 @@ extern const char *const role_names[ROLE_NAMES], *const argument_kinds[ARGUMENT_
 extern const HiddenField hidden_fields[HIDDEN_FIELDS];
 
 const char *spell_constant(Arena *arena, Type type, Bits bits);
-const char *spell_digest(Arena *arena, Digest digest);
 
 // What its member "digest" should be.
 const char *digest_of_manifest(Arena *arena, const JsonNode *root);

@@ -4,9 +4,6 @@
 
 #include "runtime/aot/manifest.h"
 
-// The log has room for 256 words from each of this many iterations.
-enum { PRINTING_DISPATCH = LOG_WORDS / 256 };
-
 typedef struct Describer {
     Json *json;
     const Manifest *manifest;
@@ -222,10 +219,6 @@ void write_entry_point(Json *json, const Manifest *manifest, uint32_t task) {
     const Describer describer = {json, manifest, &manifest->script->tasks.items[task], task};
     const ScriptedTask *details = &manifest->script->details.items[task];
     const Entry *entry = &manifest->binary->entries[task];
-    const Array *arrays = manifest->variant->kernel->arrays.items;
-    bool prints = false;
-    for (uint32_t i = 0; i < details->writes.count; i++)
-        prints = prints || arrays[details->writes.items[i]].role == ARRAY_LOG;
 
     json_begin(json, NULL, JSON_OBJECT);
     json_string(json, "name", entry->name);
@@ -233,7 +226,7 @@ void write_entry_point(Json *json, const Manifest *manifest, uint32_t task) {
     write_buffers(json, "reads", details->reads);
     write_buffers(json, "writes", details->writes);
     json_number(json, "group", describer.task->lanes);
-    uint32_t most = prints ? PRINTING_DISPATCH : DISPATCH_LIMIT;
+    uint32_t most = task_prints(describer.task) ? PRINTING_BATCH : DISPATCH_LIMIT;
     bool cooperates = describer.task->cooperates;
     json_number(json, "most_count", most - (cooperates ? most % describer.task->lanes : 0));
     if (cooperates)

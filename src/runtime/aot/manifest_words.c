@@ -51,13 +51,6 @@ const char *spell_constant(Arena *arena, Type type, Bits bits) {
     return text_string(&number);
 }
 
-const char *spell_digest(Arena *arena, Digest digest) {
-    Text hexadecimal = {.arena = arena};
-    for (size_t i = 0; i < sizeof digest.bytes; i++)
-        text_format(&hexadecimal, "%02x", digest.bytes[i]);
-    return text_string(&hexadecimal);
-}
-
 const char *digest_of_manifest(Arena *arena, const JsonNode *root) {
     return spell_digest(arena, json_digest(arena, root, "digest"));
 }

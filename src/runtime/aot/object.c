@@ -9,7 +9,6 @@
 #include "device/cpu/machine.h"
 #include "ir/rewrite.h"
 #include "opt/lower.h"
-#include "runtime/aot/c_text.h"
 #include "runtime/aot/driver/passes.h"
 #include "runtime/aot/platform.h"
 #include "toolchain/object.h"
@@ -152,25 +151,13 @@ static TaskFunctions add_functions(Object *object, const Task *task) {
 // its own code, and of two that are the same either will do.
 static void export_functions(Object *object, Text *module) {
     Digest digest = digest_bytes((Bytes){module->data, module->length});
-    object->symbol = arena_format(object->arena, "adjoin_%s_%s", object->name,
-                                  hexadecimal(object->arena, digest, sizeof(uint64_t)));
+    object->symbol = arena_format(object->arena, "adjoin_%s_%.16s", object->name,
+                                  spell_digest(object->arena, digest));
     text_format(module, "@%s = weak_odr constant [%u x ptr] [", object->symbol,
                 object->functions.count);
     for (uint32_t i = 0; i < object->functions.count; i++)
         text_format(module, "%sptr @%s", i ? ", " : "", object->functions.items[i].name);
     text_add(module, "]\n");
-}
-
-typedef struct Emission {
-    const Llvm *llvm;
-    LlvmMachine *machine;
-    const Text *module;
-    Bytes file;
-} Emission;
-
-static void emit_file(void *data) {
-    Emission *emission = data;
-    emission->file = compile_object(emission->llvm, emission->machine, emission->module, NULL);
 }
 
 static Bytes compile_file(const InstructionSet *set, const Text *module) {
@@ -180,12 +167,7 @@ static Bytes compile_file(const InstructionSet *set, const Text *module) {
     if (!llvm)
         fail(environment, AJ_ERROR_DEVICE, NULL,
              "building an object needs the package libllvm15, or a later one: %s", reason);
-    Emission emission = {llvm, llvm_create_machine(llvm, set->processor, set->features),
-                         .module = module};
-    aj_status status = guard(environment, emit_file, &emission);
-    llvm->DisposeTargetMachine(emission.machine);
-    require(environment, status);
-    return emission.file;
+    return compile_for(llvm, set->processor, set->features, module, NULL);
 }
 
 void compile_for_object(Object *object) {

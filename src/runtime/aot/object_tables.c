@@ -9,8 +9,6 @@
 #include "runtime/messages.h"
 
 enum {
-    PRINTING_BATCH = LOG_WORDS / 256, // iterations between two readings of the log
-    MEASURED_BATCH = 1 << 22,         // iterations that have a pending flag at one time
     // A call knows nothing of the last, and room that is not touched costs little.
     GUESSED_DEPTH = 1024,
     GUESSED_BYTES = 1 << 20,
@@ -141,9 +139,7 @@ static void add_task(Tabler *tabler, uint32_t position) {
                 stream->measured ? guess : 0);
         most = stream->measured ? MEASURED_BATCH : most;
     }
-    bool prints = false;
-    for (uint32_t i = 0; i < task->buffers.count; i++)
-        prints |= ir_array_of(task->body, task->buffers.items[i])->role == ARRAY_LOG;
+    bool prints = task_prints(task);
     TaskFunctions functions = tabler->object->task_functions[position];
     add_row(tabler, TASKS, "{%s, %d, %u, %u, %u, %u, %" PRIu64 ", %s, %u, %u, %u, %d}",
             place_of(tabler, task->location), functions.shape, functions.code,

@@ -5,38 +5,52 @@
 
 #include <string.h>
 
-#include "codegen/ptx/emitter.h"
+#include "runtime/context.h"
 #include "toolchain/code_object.h"
 
 // ---- Entries
 
-static void add_word(Arena *arena, Fields *fields, Content content, uint32_t index,
-                     uint32_t multiple) {
-    PUSH(arena, &fields->list, (Field){content, index, fields->size, sizeof(uint64_t), multiple});
-    fields->size += sizeof(uint64_t);
-}
-
-// In the order of codegen/ptx/arguments.c.
-static Entry describe_entry(Arena *arena, const PtxEntry *ptx) {
+Field ptx_field(const Task *task, uint32_t word) {
     static const Content leading[WORD_AXES] = {
         [WORD_COUNT] = HOLDS_COUNT, [WORD_PACKS] = HOLDS_PACKS, [WORD_DONE] = HOLDS_ZERO};
+    Field field = {.offset = word * sizeof(uint64_t), .size = sizeof(uint64_t)};
+    if (word < WORD_AXES) {
+        field.content = leading[word];
+    } else if (word < ptx_first_address(task)) {
+        field.content = HOLDS_AXIS_START + (word - WORD_AXES) % AXIS_WORDS;
+        field.index = (word - WORD_AXES) / AXIS_WORDS;
+    } else if (word < ptx_first_input(task)) {
+        field.content = HOLDS_ADDRESS;
+        field.index = word - ptx_first_address(task);
+    } else {
+        field.content = HOLDS_INPUT;
+        field.index = word - ptx_first_input(task);
+    }
+    return field;
+}
+
+static void add_field(Arena *arena, Fields *fields, Field field) {
+    PUSH(arena, &fields->list, field);
+    fields->size += field.size;
+}
+
+static Entry describe_entry(Arena *arena, const PtxEntry *ptx) {
     const Task *task = ptx->task;
-    Entry entry = {.name = ptx->name, .pack = ptx->pack, .strides = ptx->strides};
-    Fields *words = ptx->spills ? &entry.spill : &entry.parameter;
-    for (uint32_t i = 0; i < WORD_AXES; i++)
-        add_word(arena, words, leading[i], 0, 1);
-    for (uint32_t axis = 0; axis < task->body->body.arguments.count; axis++)
-        for (Content content = HOLDS_AXIS_START; content <= HOLDS_AXIS_SHIFT; content++)
-            add_word(arena, words, content, axis, 1);
-    for (uint32_t i = 0; i < task->buffers.count; i++)
-        add_word(arena, words, HOLDS_ADDRESS, i, ptx->address_multiples[i]);
-    for (uint32_t i = 0; i < task->inputs.count; i++)
-        add_word(arena, words, HOLDS_INPUT, i, ptx->input_multiples[i]);
-    if (words->list.count != ptx->words)
+    if (ptx->maps.count)
         fail(arena->environment, AJ_ERROR_INTERNAL, task->location,
              "this task has arguments that a manifest cannot describe");
+    Entry entry = {.name = ptx->name, .pack = ptx->pack, .strides = ptx->strides};
+    for (uint32_t word = 0; word < ptx->words; word++) {
+        Field field = ptx_field(task, word);
+        if (field.content == HOLDS_ADDRESS)
+            field.multiple = ptx->address_multiples[field.index];
+        if (field.content == HOLDS_INPUT)
+            field.multiple = ptx->input_multiples[field.index];
+        add_field(arena, ptx->spills ? &entry.spill : &entry.parameter, field);
+    }
     if (ptx->spills)
-        add_word(arena, &entry.parameter, HOLDS_ADDRESS, SPILL_BUFFER, 1);
+        add_field(arena, &entry.parameter,
+                  (Field){HOLDS_ADDRESS, SPILL_BUFFER, .size = sizeof(uint64_t)});
     return entry;
 }
 
@@ -55,7 +69,7 @@ static Binary generate_ptx(Arena *arena, const Platform *platform, const Tasks *
     Binary binary = describe_module(arena, (Bytes){text.data, text.length}, entries, tasks->count);
     const char *oldest = strstr(text.data, "sm_");
     PUSH(arena, &binary.features,
-         (Requirement){.name = arena_string(arena, oldest, strcspn(oldest, "\n"))});
+         (Need){.name = arena_string(arena, oldest, strcspn(oldest, "\n"))});
     return binary;
 }
 
@@ -84,8 +98,8 @@ static Binary generate_amdgpu(Arena *arena, const Platform *platform, const Task
     const PtxEntry *entries = amdgpu_generate(&text, arena, chip, tasks, NULL);
     Binary binary =
         describe_module(arena, amdgpu_code_object(chip, &text, NULL), entries, tasks->count);
-    PUSH(arena, &binary.features, (Requirement){.name = chip->name});
-    PUSH(arena, &binary.features, (Requirement){.name = chip->wave == 32 ? "wave32" : "wave64"});
+    PUSH(arena, &binary.features, (Need){.name = chip->name});
+    PUSH(arena, &binary.features, (Need){.name = chip->wave == 32 ? "wave32" : "wave64"});
     return binary;
 }
 
@@ -102,10 +116,6 @@ static Platform amdgpu_platform(Arena *arena, const char *chip) {
 }
 
 // ---- Names
-
-static bool is_family(const char *name, const char *family) {
-    return strcspn(name, ":") == strlen(family) && !strncmp(name, family, strlen(family));
-}
 
 Platform find_platform(Arena *arena, const char *name, const char *features) {
     Environment *environment = arena->environment;

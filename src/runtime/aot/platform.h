@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "codegen/llvm/amdgpu.h"
 #include "codegen/spirv/spirv.h"
+#include "device/device.h"
 
 // What a field of an entry's arguments holds. Those of an axis are in codegen/odometer.h.
 typedef enum Content {
@@ -50,17 +51,10 @@ typedef struct Entry {
     bool strides;  // any number of groups will do
 } Entry;
 
-typedef struct Requirement {
-    const char *name;
-    uint32_t least; // of a limit
-} Requirement;
-
-typedef VECTOR(Requirement) Requirements;
-
 typedef struct Binary {
     Bytes bytes;
     Entry *entries; // for each task
-    Requirements features, extensions, limits;
+    Needs features, extensions, limits;
 } Binary;
 
 typedef struct Platform {
@@ -77,6 +71,9 @@ typedef struct Platform {
 
 // Everything here unwinds. `features` may be NULL.
 Platform find_platform(Arena *arena, const char *name, const char *features);
+
+// One of the words that an entry takes on CUDA or HIP, but for its `multiple`.
+Field ptx_field(const Task *task, uint32_t word);
 
 // object.c: `name` is that of an instruction set, or NULL.
 Platform object_platform(Arena *arena, const char *name);

@@ -97,19 +97,18 @@ static Binary generate(Arena *arena, const Platform *platform, const Tasks *task
                  "shaderInt64 it needs none",
                  buffers, buffers_limit, platform->most_buffers);
     }
-    PUSH(arena, &binary.limits, (Requirement){lanes_limit, lanes});
-    PUSH(arena, &binary.limits, (Requirement){push_limit, pushed});
-    PUSH(arena, &binary.limits, (Requirement){buffers_limit, buffers});
+    PUSH(arena, &binary.limits, (Need){lanes_limit, lanes});
+    PUSH(arena, &binary.limits, (Need){push_limit, pushed});
+    PUSH(arena, &binary.limits, (Need){buffers_limit, buffers});
     if (common)
-        PUSH(arena, &binary.limits, (Requirement){common_limit, common});
+        PUSH(arena, &binary.limits, (Need){common_limit, common});
 
     Features needs = spirv_needs(arena, spirv.words);
     for (Feature feature = 0; feature < FEATURE_COUNT; feature++)
         if (needs & FEATURE_BIT(feature))
-            PUSH(arena, &binary.features, (Requirement){.name = spirv_feature_name(feature)});
-    if (needs & (FEATURE_BIT(FEATURE_F32_EXCHANGE) | FEATURE_BIT(FEATURE_F64_EXCHANGE) |
-                 FEATURE_BIT(FEATURE_F32_ATOMIC_ADD) | FEATURE_BIT(FEATURE_F64_ATOMIC_ADD)))
-        PUSH(arena, &binary.extensions, (Requirement){.name = "VK_EXT_shader_atomic_float"});
+            PUSH(arena, &binary.features, (Need){.name = spirv_feature_name(feature)});
+    if (needs & FLOAT_ATOMICS)
+        PUSH(arena, &binary.extensions, (Need){.name = FLOAT_ATOMICS_EXTENSION});
     return binary;
 }
 

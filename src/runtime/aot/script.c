@@ -19,10 +19,6 @@ typedef struct Scribe {
     Directives *pass;
 } Scribe;
 
-bool is_in_frame(const Kernel *kernel, uint32_t array) {
-    return kernel->arrays.items[kernel_primal_array(kernel, array)].role == ARRAY_SHARED;
-}
-
 // ---- Tasks
 
 static ArrayList arrays_accessed(Arena *arena, const Function *function, Trait trait) {

@@ -35,9 +35,6 @@ typedef struct Script {
 // For a variant whose FORWARD executable is lowered, and with `gradient` its BARE_GRADIENT too.
 Script write_script(Arena *arena, Variant *variant, bool gradient);
 
-// Whether an array lies in a launch's frame: a shared array, or a derivative of one.
-bool is_in_frame(const Kernel *kernel, uint32_t array);
-
 // hazards.c: refuses a gradient that needs a value which the kernel overwrites whatever its
 // arguments are, and warns of each line where that depends on them.
 void judge_built_gradient(const Variant *variant);

@@ -5,7 +5,7 @@
 
 #include "runtime/aot/platform.h"
 
-enum { BOUND_WORD = 3, HEADER_WORDS = 5 };
+enum { BOUND_WORD = 3 };
 
 #define NEEDS(name) FEATURE_BIT(FEATURE_##name)
 

@@ -168,7 +168,7 @@ aj_status aj_graph_record_vulkan(aj_graph *graph, struct VkCommandBuffer_T *comm
     aj_context *context = graph->context;
     aj_status status = need_engine(context);
     if (status == AJ_OK && !commands)
-        return report(&context->environment, AJ_ERROR_USAGE, NULL, "the command buffer is missing");
+        return misuse(context, "the command buffer is missing");
     if (status != AJ_OK || (status = graph_may_replay(graph)) != AJ_OK ||
         (status = aj_graph_check(graph)) != AJ_OK)
         return status;
@@ -246,8 +246,7 @@ aj_status aj_graph_check(aj_graph *graph) {
     aj_context *context = graph->context;
     Device *device = context->device;
     if (device->graph)
-        return report(&context->environment, AJ_ERROR_USAGE, NULL,
-                      "a graph cannot be checked while another records");
+        return misuse(context, "a graph cannot be checked while another records");
     if (!has_news(graph))
         return AJ_OK;
     aj_status news = run_guarded(context, hear_reports, graph);

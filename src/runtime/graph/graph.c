@@ -5,10 +5,6 @@
 #include "base/json.h"
 #include "runtime/graph/log.h"
 
-static aj_status misuse(aj_context *context, const char *text) {
-    return report(&context->environment, AJ_ERROR_USAGE, NULL, "%s", text);
-}
-
 static aj_graph *recording(const aj_context *context) {
     return context->device ? context->device->graph : NULL;
 }

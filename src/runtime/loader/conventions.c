@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "codegen/ptx/emitter.h"
-
 static void expect(const JsonNode *node, bool holds, const char *what) {
     if (!holds)
         json_reject(node, "has one here whose %s cannot be right for its target", what);
@@ -70,22 +68,6 @@ void make_spirv_entry(Arena *arena, const JsonNode *node, const Task *task, cons
 
 // ---- PTX
 
-// What a word holds, in the order of codegen/ptx/arguments.c.
-static Field word_of(const Task *task, uint32_t word) {
-    enum { AXIS_FIELDS = HOLDS_AXIS_SHIFT - HOLDS_AXIS_START + 1 };
-    static const Content leading[WORD_AXES] = {
-        [WORD_COUNT] = HOLDS_COUNT, [WORD_PACKS] = HOLDS_PACKS, [WORD_DONE] = HOLDS_ZERO};
-    uint32_t addresses = WORD_AXES + AXIS_FIELDS * task->body->body.arguments.count;
-    uint32_t inputs = addresses + task->buffers.count;
-    if (word < WORD_AXES)
-        return (Field){.content = leading[word]};
-    if (word < addresses)
-        return (Field){HOLDS_AXIS_START + (word - WORD_AXES) % AXIS_FIELDS,
-                       .index = (word - WORD_AXES) / AXIS_FIELDS};
-    return word < inputs ? (Field){HOLDS_ADDRESS, .index = word - addresses}
-                         : (Field){HOLDS_INPUT, .index = word - inputs};
-}
-
 void make_ptx_entry(Arena *arena, const JsonNode *node, const Task *task, const Entry *entry,
                     PtxEntry *made) {
     const Fields *words = entry->spill.size ? &entry->spill : &entry->parameter;
@@ -98,7 +80,7 @@ void make_ptx_entry(Arena *arena, const JsonNode *node, const Task *task, const 
                        .address_multiples = NEW_ARRAY(arena, uint8_t, task->buffers.count),
                        .threads = task->cooperates ? task->lanes : 0};
     copy_name(node, entry, made->name, sizeof made->name);
-    Field next = word_of(task, made->words);
+    Field next = ptx_field(task, made->words);
     expect(node,
            next.content == HOLDS_INPUT && next.index == task->inputs.count &&
                words->size == made->words * sizeof(uint64_t),
@@ -109,10 +91,10 @@ void make_ptx_entry(Arena *arena, const JsonNode *node, const Task *task, const 
                              entry->parameter.list.items->index == SPILL_BUFFER),
            "spill");
     for (uint32_t i = 0; i < made->words; i++) {
-        Field field = words->list.items[i], wanted = word_of(task, i);
+        Field field = words->list.items[i], wanted = ptx_field(task, i);
         expect(node,
                field.content == wanted.content && field.index == wanted.index &&
-                   field.offset == i * sizeof(uint64_t) && field.size == sizeof(uint64_t),
+                   field.offset == wanted.offset && field.size == wanted.size,
                "fields");
         if (field.content == HOLDS_INPUT)
             made->input_multiples[field.index] = (uint8_t)field.multiple;

@@ -30,7 +30,7 @@ static const char *find_device_kind(const JsonNode *root) {
     static const char *const kinds[][2] = {{"spirv", "vulkan"}, {"ptx", "cuda"}, {"amdgpu", "hip"}};
     const char *target = json_text(json_get(root, "target"));
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (strcspn(target, ":") == strlen(kinds[i][0]) && strstr(target, kinds[i][0]) == target)
+        if (is_family(target, kinds[i][0]))
             return kinds[i][1];
     fail(root->arena->environment, AJ_ERROR_FILE, NULL,
          "'%s' is for the target '%.100s'; only modules for spirv, ptx and amdgpu can be loaded",

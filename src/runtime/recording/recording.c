@@ -145,7 +145,7 @@ static Alias *find_state(Tape *tape, const Space *space) {
     for (Alias *alias = space->aliases; alias; alias = alias->next) {
         if (alias->is_port)
             continue;
-        if (storage_is_borrowed(space->storage) || state)
+        if (space->storage->is_borrowed || state)
             fail(tape_environment(tape), AJ_ERROR_GRADIENT, NULL,
                  "'%s' %s, so it must be an input or an output of the recording",
                  space->name ? space->name : "an array",
@@ -258,12 +258,12 @@ void settle_reliances(Storage *storage) {
 static void rely_on(aj_recording *recording, const Space *space) {
     Tape *tape = recording->tape;
     Storage *storage = space->storage;
-    if (storage_is_borrowed(storage) && !space->may_change)
+    if (storage->is_borrowed && !space->may_change)
         return;
     Reliance *reliance = NEW(&tape->arena, Reliance);
     *reliance = (Reliance){.recording = recording, .storage = storage};
     cell_set_list(&tape->store, &space->sets[PROTECTED], &reliance->cells);
-    if (storage_is_borrowed(storage) || storage->shares || storage->graphs) {
+    if (storage->is_borrowed || storage->shares || storage->graphs) {
         copy_reliance(reliance);
         return;
     }
@@ -293,10 +293,9 @@ static void close_recording(void *data) {
 aj_status aj_recording_end(aj_context *context, aj_recording **ended) {
     Tape *tape = context->tape;
     if (!tape || !tape->recording || tape->unwinding || tape->custom_depth)
-        return report(&context->environment, AJ_ERROR_USAGE, NULL, "%s",
-                      tape && tape->custom_depth
-                          ? "a custom entry is still open; aj_custom_end closes it"
-                          : "no recording is open");
+        return misuse(context, tape && tape->custom_depth
+                                   ? "a custom entry is still open; aj_custom_end closes it"
+                                   : "no recording is open");
     aj_recording *recording = tape->recording;
     aj_status status = run_guarded(context, close_recording, recording);
     *ended = status == AJ_OK && recording->varies ? recording : NULL;

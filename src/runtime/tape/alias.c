@@ -158,7 +158,7 @@ static void check_admission(void *data) {
 // Borrowed memory that the tape has not seen as this storage, it may have seen as another.
 aj_status tape_admit_gradient(Tape *tape, const View *view) {
     if (tape->unwinding || tape->broken || !tape->users[STRANDED].count ||
-        (!view->storage->space && !storage_is_borrowed(view->storage)))
+        (!view->storage->space && !view->storage->is_borrowed))
         return AJ_OK;
     return run_guarded(tape->context, check_admission, &(Admission){tape, view});
 }

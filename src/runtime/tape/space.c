@@ -126,8 +126,7 @@ static Space *stretch_around(Tape *tape, const Storage *storage) {
 Space *space_of(Tape *tape, Storage *storage) {
     if (!storage->space)
         attach(tape, storage,
-               storage_is_borrowed(storage) ? stretch_around(tape, storage)
-                                            : new_space(tape, storage));
+               storage->is_borrowed ? stretch_around(tape, storage) : new_space(tape, storage));
     while (storage->space->successor)
         storage->space = storage->space->successor;
     return storage->space;

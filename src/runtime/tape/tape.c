@@ -14,10 +14,6 @@ bool tape_derives(const Tape *tape) { return tape && !tape->custom_depth && !tap
 
 bool tape_stores_constants(const Tape *tape) { return tape->custom_depth && !tape->backward; }
 
-static aj_status misuse(aj_context *context, const char *text) {
-    return report(&context->environment, AJ_ERROR_USAGE, NULL, "%s", text);
-}
-
 void aj_tape_set_budget(aj_context *context, uint64_t bytes) { context->tape_budget = bytes; }
 
 uint64_t aj_tape_statistic(const aj_context *context, aj_tape_quantity quantity) {

@@ -2,16 +2,9 @@
 
 #include "codegen/llvm/amdgpu/thread.h"
 
-enum { WORD_COUNT, WORD_PACKS, WORD_DONE, WORD_AXES };
-enum { AXIS_START, AXIS_ROOM, AXIS_PERIOD, AXIS_MULTIPLIER, AXIS_SHIFT, AXIS_WORDS };
-
-static uint32_t first_address(const Task *task) {
-    return WORD_AXES + AXIS_WORDS * task->body->body.arguments.count;
-}
-
 void amdgpu_plan_arguments(PtxEntry *entry, Arena *arena, Notes *notes) {
     const Task *task = entry->task;
-    entry->words = first_address(task) + task->buffers.count + task->inputs.count;
+    entry->words = ptx_first_input(task) + task->inputs.count;
     size_t size = entry->words * sizeof(uint64_t);
     entry->spills = size > AMDGPU_PARAMETER_BYTES;
     if (!entry->spills)
@@ -37,7 +30,7 @@ Term amdgpu_read_arguments(Thread *thread) {
     thread->arguments = (Term){POINTER_INTO(CONSTANT_SPACE), 1, "%arguments"};
     if (thread->entry->spills)
         thread->arguments = read_word(thread, POINTER_INTO(CONSTANT_SPACE), 0);
-    uint32_t word = first_address(task);
+    uint32_t word = ptx_first_address(task);
     for (uint32_t i = 0; i < task->buffers.count; i++) {
         Value array = task->buffers.items[i];
         bool has_texels = ir_is_texel_buffer(task->body, array);

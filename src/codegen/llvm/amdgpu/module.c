@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "codegen/llvm/amdgpu/thread.h"
 
@@ -167,10 +166,6 @@ static void write_header(Text *text, const AmdgpuChip *chip) {
                 100 * AMDGPU_CODE_OBJECT_VERSION);
 }
 
-static uint8_t *ones(Arena *arena, uint32_t count) {
-    return memset(NEW_ARRAY(arena, uint8_t, count + 1), 1, count);
-}
-
 PtxEntry *amdgpu_generate(Text *module, Arena *lasting, const AmdgpuChip *chip, const Tasks *tasks,
                           Notes *notes) {
     LlvmText llvm = {.text = *module,
@@ -185,9 +180,10 @@ PtxEntry *amdgpu_generate(Text *module, Arena *lasting, const AmdgpuChip *chip, 
         for (Value value = 1; value < task->body->values.count; value++)
             if (op_is(ir_op(task->body, value), ELEMENTARY))
                 write_routine(&llvm, chip, task->body->kernel, ir_at(task->body, value));
-        entries[i] = (PtxEntry){.task = task,
-                                .input_multiples = ones(lasting, task->inputs.count),
-                                .address_multiples = ones(lasting, task->buffers.count)};
+        entries[i] =
+            (PtxEntry){.task = task,
+                       .input_multiples = NEW_ARRAY(lasting, uint8_t, task->inputs.count),
+                       .address_multiples = NEW_ARRAY(lasting, uint8_t, task->buffers.count)};
         (void)snprintf(entries[i].name, sizeof(entries[i].name), "task%" PRIu32, i);
         write_kernel(&llvm, chip, &entries[i], notes);
     }
