@@ -164,8 +164,10 @@ bool is_in_frame(const Kernel *kernel, uint32_t array);
 
 aj_kernel *module_add_kernel(aj_module *module, const Signature *signature);
 
-// arguments.c: checks a call and fills in the kernel's `matched` and `keys`. With `defaults`, a
-// parameter that has no argument is taken from its annotation, with a gradient if `gradients`.
+// ---- arguments.c
+
+// Checks a call and fills in the kernel's `matched` and `keys`. With `defaults`, a parameter that
+// has no argument is taken from its annotation, with a gradient if `gradients`.
 void match_arguments(aj_kernel *kernel, const aj_argument *arguments, size_t count, bool defaults,
                      bool gradients);
 
@@ -180,7 +182,9 @@ _Noreturn void reject_argument(const aj_kernel *kernel, const Parameter *paramet
 // Number `part` of an argument that is not an array, and its type.
 Bits argument_number(const aj_argument *argument, uint32_t part, Type *type);
 
-// variant.c: for the context's device, or for another.
+// ---- variant.c
+
+// For the context's device, or for another.
 Pipeline pipeline_for(aj_context *context);
 Pipeline pipeline_to(aj_context *context, const Target *target);
 
@@ -195,16 +199,18 @@ void variant_finish(Variant *variant, const bool *written);
 // For a layer that the parameter's key has.
 uint32_t variant_array(const Variant *variant, uint32_t parameter, Layer layer);
 
-// Makes the steps of an executable that has its tasks and its `step_count`.
-void place_steps(Arena *arena, Executable *executable);
-
 // The kernel's own variant for its `keys`, staged at first use.
 Variant *find_variant(aj_kernel *kernel);
+
+Footprint *variant_footprint(Variant *variant, uint32_t task);
+
+// ---- executable.c
+
+// Makes the steps of an executable that has its tasks and its `step_count`.
+void place_steps(Arena *arena, Executable *executable);
 
 // Makes all of an executable but its program, which takes a device.
 Executable *variant_lower(Variant *variant, Purpose purpose, Pipeline *pipeline);
 
 // Compiles at first use. With no pipeline, it takes the context's.
 Executable *variant_executable(Variant *variant, Purpose purpose, Pipeline *pipeline);
-
-Footprint *variant_footprint(Variant *variant, uint32_t task);

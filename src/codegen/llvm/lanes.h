@@ -8,6 +8,7 @@
 
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/plan.h"
+#include "codegen/llvm/updates.h"
 
 // A variable that all parts of a task can reach. It is absent if it has no lanes.
 typedef struct Cell {
@@ -197,26 +198,8 @@ void defer_sums(Simd *simd, Value add, const Term *vectors);
 
 // ---- Atomics (atomic.c)
 
-// Parameters of the functions that go lane by lane.
-#define BASE ((Term){POINTER, 1, "%base"})
-#define ACTIVE ((Term){AJ_U32, 1, "%active"})
-#define ALONE ((Term){AJ_U1, 1, "%alone"})
-#define LEDGER ((Term){POINTER, 1, "%ledger"})
-
 // The argument for LEDGER.
 Term ledger_of(Simd *simd, Value atomic);
-
-// Adds each lane of `sums` to a cell, from `first` on. The ledger may be absent.
-void add_to_cells(Writer *writer, Term first, Term sums, Term alone, Term ledger);
-
-// In such a function, whether `wanted` holds and the worker may add to `size` bytes from `address`
-// with no atomic. If so, `address` becomes where it does that.
-Term find_own_run(Writer *writer, Term wanted, bool has_ledger, Term *address, uint32_t size);
-
-// In such a function, stores or adds a vector like `element` for each active lane. They lie at
-// `quads`, LONGEST_BUNDLE elements apart.
-void write_lane_updates(Writer *writer, Op op, bool has_ledger, Term element, Term offsets,
-                        Term quads);
 
 void write_atomic(Simd *simd, Value atomic);
 

@@ -13,8 +13,6 @@ enum {
     MAX_WHOLE_SIZE = 4096,
     BRANCH_SIZE = 16,
     MIN_STREAMED_BYTES = 16,
-    MAX_INTERIOR_SIZE = 160,
-    DEEPEST_EDGE_TEST = 8,
 };
 
 // How a task uses the arrays that may overlap one another.
@@ -215,57 +213,6 @@ static void plan_access(Planner *planner, Value access) {
         plan_deferral(planner, access);
 }
 
-// Whether a condition only compares counters with bounds, and so seldom changes along a row.
-static bool is_edge_test(const Planner *planner, Value condition, int depth) {
-    const Instruction *test = ir_at(planner->function, condition);
-    Op op = test->op;
-    if (shape_is_regular(planner->plan.shapes[condition]))
-        return true;
-    Values parts = test->operands;
-    const Instruction *owner =
-        op == OP_RESULT ? ir_at(planner->function, ir_owner(planner->function, condition)) : test;
-    Value ways[3];
-    if (owner->op == OP_IF) { // as `and` and `or` are written
-        ways[2] = owner->operands.items[0];
-        for (int arm = 0; arm < 2; arm++)
-            ways[arm] = owner->control->regions[arm].yields.items[test->index];
-        parts = (Values){ways, 3, 0};
-    }
-    bool is_logic = test->type == AJ_U1 && (op == OP_AND || op == OP_OR || op == OP_NOT ||
-                                            op == OP_SELECT || owner->op == OP_IF);
-    bool holds = depth > 0 && (is_logic || op_table[op].form == FORM_COMPARE);
-    for (uint32_t i = 0; holds && i < parts.count; i++)
-        holds = is_edge_test(planner, parts.items[i], is_logic ? depth - 1 : 0);
-    return holds;
-}
-
-// How many masked accesses an arm has, or zero if it is not short and straight.
-static uint32_t count_runs(const Planner *planner, const Region *arm) {
-    uint32_t runs = 0;
-    for (uint32_t i = 0; i < arm->body.count; i++) {
-        Value value = arm->body.items[i];
-        Op op = ir_op(planner->function, value);
-        if (op_region_count(op) || i >= MAX_INTERIOR_SIZE)
-            return 0;
-        runs += is_access(op) && planner->plan.accesses[value].reach != REACH_SCALAR;
-    }
-    return runs;
-}
-
-static void plan_interior(Planner *planner, Value branch) {
-    const Instruction *instruction = ir_at(planner->function, branch);
-    const Region *arms = instruction->control->regions;
-    if (planner->plan.shapes[branch].variation == UNIFORM ||
-        instruction->region != &planner->function->body ||
-        !is_edge_test(planner, instruction->operands.items[0], DEEPEST_EDGE_TEST))
-        return;
-    uint32_t runs[2] = {count_runs(planner, &arms[0]), count_runs(planner, &arms[1])};
-    if (MAX(runs[0], runs[1]) < 2)
-        return;
-    planner->plan.interiors[branch] = 1 + (runs[1] > runs[0]);
-    notes_add(planner->notes, (Note){"branch", "interior", NULL, instruction->location});
-}
-
 TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task, Notes *notes) {
     static const Note layouts[] = {
         [LAYOUT_SCALAR] = {"lanes", "scalar", "the task is serial", NULL},
@@ -304,6 +251,6 @@ TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task
             plan_access(&planner, value);
         else if (ir_op(function, value) == OP_IF && task->layout == LAYOUT_ROWS &&
                  !planner.plan.has_parts)
-            plan_interior(&planner, value);
+            plan_interior(function, &planner.plan, value, notes);
     return planner.plan;
 }

@@ -52,8 +52,9 @@ typedef struct TaskPlan {
 
 TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task, Notes *notes);
 
-// The part of that which finds bundles, once each access has its reach.
+// Parts of that, for once each access has its reach.
 void plan_bundles(Arena *arena, const Function *function, TaskPlan *plan);
+void plan_interior(const Function *function, TaskPlan *plan, Value branch, Notes *notes);
 
 // Whether an instruction that takes elements of `from` bytes and more takes this type.
 static inline bool takes_type(uint32_t from, Type type) { return from && type_size(type) >= from; }

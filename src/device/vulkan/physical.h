@@ -34,17 +34,26 @@ uint32_t vulkan_find_physical(const Instance *instance, VkPhysicalDevice *handle
 Physical vulkan_describe_physical(const Instance *instance, VkPhysicalDevice handle,
                                   const Mask *mask);
 
-// Of the features that a device is created with, those that this does not enable.
-Features vulkan_disabled_features(const VkDeviceCreateInfo *info, uint32_t version);
-
 // Gives a device this family, unless it cannot compute.
 bool vulkan_take_queue_family(const Instance *instance, Physical *physical, uint32_t family);
 
-// In matrices.c. Fills in `physical->spirv.matrices`, once its features are known.
-void vulkan_list_matrices(const Instance *instance, Physical *physical);
-
 extern const VkFormat vulkan_formats[FORMAT_COUNT];
+
+// ---- features.c
+
+// Those that a device has, and that the mask leaves of use. It sets `physical->is_starved`.
+Features vulkan_find_features(const Instance *instance, Physical *physical,
+                              const VkPhysicalDeviceVulkan11Properties *v11,
+                              const VkPhysicalDeviceVulkan12Properties *v12, const Mask *mask);
 
 // Enables the features in `physical->spirv`, and no others.
 VkResult vulkan_create_logical(const Instance *instance, const Physical *physical,
                                VkDevice *device);
+
+// Of the features that a device is created with, those that this does not enable.
+Features vulkan_disabled_features(const VkDeviceCreateInfo *info, uint32_t version);
+
+// ---- matrices.c
+
+// Fills in `physical->spirv.matrices`, once its features are known.
+void vulkan_list_matrices(const Instance *instance, Physical *physical);
