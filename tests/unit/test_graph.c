@@ -69,6 +69,52 @@ DEVICE_TEST(a_graph_ends_only_after_its_tape, source) {
     aj_graph_destroy(graph);
 }
 
+static const char halving[] = "@aj.kernel\n"
+                              "def halve(x: Array, y: Array, turns: aj.types.ndarray(aj.i32, 1)):\n"
+                              "    for i in range(turns[0]):\n"
+                              "        v = x[i] * x[i]\n"
+                              "        while v > 1:\n"
+                              "            v *= 0.5\n"
+                              "        y[i] = v\n";
+
+typedef struct Halving {
+    aj_kernel *kernel;
+    aj_argument arguments[3];
+} Halving;
+
+static aj_status halve_backward(aj_context *context, void *user) {
+    const Halving *launch = user;
+    (void)context;
+    return aj_launch_grad(launch->kernel, launch->arguments, COUNT_OF(launch->arguments));
+}
+
+// The gradient compiles in the backward pass, and gives the kernel scalars that the launches which
+// are then repeated have no room for.
+DEVICE_TEST(a_tape_repeats_launches_that_are_older_than_their_gradient, halving) {
+    enum { STEPS = 64, BUDGET = 512 };
+    aj_context *context = session->context;
+    aj_array *x = array_of(session, FLOATS_OF(1)), *y = array_of(session, FLOATS_OF(0));
+    aj_array *turns = one_turn(session);
+    aj_kernel *kernel = kernel_named(session, "halve");
+    Halving launches[] = {{kernel, {ARRAY(x), ARRAY(y), ARRAY(turns)}},
+                          {kernel, {ARRAY(y), ARRAY(x), ARRAY(turns)}}};
+    aj_graph *graph = NULL;
+    aj_tape_set_budget(context, BUDGET);
+    check(session, aj_graph_begin(context));
+    check(session, aj_tape_begin(context));
+    for (int step = 0; step < STEPS; step++) {
+        check(session, aj_custom_begin(context, halve_backward, &launches[step % 2]));
+        check(session, aj_launch(kernel, launches[step % 2].arguments, 3));
+        check(session, aj_custom_end(context));
+    }
+    check(session, aj_array_fill(aj_array_grad(x), 1));
+    check(session, aj_tape_backward(context));
+    check(session, aj_graph_end(context, &graph));
+    assert_true(aj_tape_statistic(context, AJ_TAPE_LAUNCHES_REPEATED) > 0);
+    check(session, aj_graph_launch(graph));
+    assert_holds(session, aj_array_grad(x), FLOATS_OF(0x1p64F));
+}
+
 static aj_status record_and_replay(Session *session, aj_array *x, aj_array *turns) {
     aj_context *context = session->context;
     aj_graph *graph = NULL;
@@ -113,6 +159,7 @@ int main(void) {
         cmocka_unit_test(a_graph_outlives_its_module_and_arrays_and_dies_with_its_context),
         cmocka_unit_test(a_write_with_gaps_leaves_the_present_neighbours),
         cmocka_unit_test(a_graph_ends_only_after_its_tape),
+        cmocka_unit_test(a_tape_repeats_launches_that_are_older_than_their_gradient),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

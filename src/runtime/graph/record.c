@@ -211,9 +211,8 @@ static const char *need_for_host(const aj_context *context, const Step *step) {
 }
 
 static Call *copy_call(aj_graph *graph, const Call *call) {
-    Call *copy = arena_copy(&graph->arena, call, sizeof(Call) + call->view_count * sizeof(View));
-    copy->scalars = arena_copy(&graph->arena, call->scalars,
-                               call->variant->kernel->scalars.count * sizeof(Bits));
+    Call *copy = arena_copy(&graph->arena, call, call->size);
+    copy->scalars = (Bits *)(copy->views + copy->view_count);
     keep_storage(graph, call->frame);
     for (uint32_t i = 0; i < call->view_count; i++)
         keep_storage(graph, call->views[i].storage);
