@@ -4,6 +4,9 @@
 // Everything belongs to one context and dies with it. A context may be used by one thread at
 // a time, and separate contexts share nothing. A call that fails returns a status other than
 // AJ_OK, leaves the reason in aj_error, and leaves the context usable.
+//
+// Later releases may add enumerators, flags, and members at the end of a struct. So start from
+// zeros in any struct that you fill in, and set only the flags that are named here.
 
 #ifndef ADJOIN_H
 #define ADJOIN_H
@@ -714,7 +717,6 @@ typedef enum aj_build_flag {
     AJ_BUILD_GRAD = 1, // the gradient, as well as the kernel
 } aj_build_flag;
 
-// Later releases may add members at the end.
 typedef struct aj_built {
     const void *module; // followed by a zero byte, which `size` does not count
     size_t size;
