@@ -200,7 +200,10 @@ def test_each_fault_still_has_a_place_to_be_planted(fault):
 def test_every_planted_fault_is_found():
     script = ROOT / "scripts/plant_faults.py"
     variables = os.environ | vulkan_tools.environment()
-    subprocess.run([sys.executable, script, "--seeds", "1"], env=variables, check=True)
+    # Its output quotes the validation layer, which would fail this test if it were shown.
+    words = [sys.executable, script, "--seeds", "1"]
+    done = subprocess.run(words, env=variables, check=False, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.fixture(scope="module")

@@ -40,6 +40,7 @@ f'{-5:=+6} {1 + 1 = } {True} {[1.0]}'
 '%5.1f|%-3d|%s|%r|%05d|%e' % (1.25, 2, 0.1, 'a', -3, 1e3), '{0}{0!r}{k:>3}{{'.format('a', k=1)
 format(3, 'b'), format('ab', '05'), '%5s|%.2s|%8s' % (True, 1234, [1, 2])
 int('-99999999999999999999'), int(' +1_000\n'), float('1_0.5e1'), float('-.5'), float(' Infinity ')
+round(2**70 + 1, -1), round(25, -1), round(-35, -1), round(-26, -1), round(7, -99), round(True, -1)
 math.pi, math.tau, math.e, math.inf, math.nan, math.floor(-1.5), math.ceil(2), math.trunc(1e20)
 math.log(8, 2), math.log2(8), math.atan2(1, -1), math.hypot(3, 4), math.radians(90)
 math.fmod(-7, 2)

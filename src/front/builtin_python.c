@@ -40,6 +40,19 @@ static Object *builtin_number(Stager *stager, const Call *call) {
                           value->kind == KIND_FLOAT ? (Integer)value->real : value->integer);
 }
 
+// To the nearest multiple of 10 ** power, or at a tie the even one.
+static Integer round_to_tens(Stager *stager, Integer number, Integer power) {
+    Integer unit = 1;
+    for (; power > 0; power--)
+        if (__builtin_mul_overflow(unit, 10, &unit))
+            return 0;
+    Integer rest = number % unit, size = rest < 0 ? -rest : rest;
+    bool goes_out = size > unit - size || (size == unit - size && number / unit % 2 != 0);
+    if (__builtin_add_overflow(number - rest, !goes_out ? 0 : rest < 0 ? -unit : unit, &number))
+        reject(stager, "this rounds to an integer of more than 128 bits");
+    return number;
+}
+
 static Object *builtin_round(Stager *stager, const Call *call) {
     Object *value = call->arguments[0], *digits = call->arguments[1];
     if (!stager->frame->is_staged)
@@ -55,15 +68,15 @@ static Object *builtin_round(Stager *stager, const Call *call) {
     Integer places = digits ? constant_integer(stager, digits, "the number of digits") : 0;
     if (value->kind != KIND_FLOAT && places >= 0)
         return value;
+    if (value->kind != KIND_FLOAT)
+        return integer_object(stager, round_to_tens(stager, value->integer, -places));
     double real = real_of(value), unit = pow(10, (double)-MAX(places, -300));
     // Printing rounds the exact decimal value, as Python does.
     real = places > 0
                ? strtod(arena_format(stager->arena, "%.*f", (int)MIN(places, 400), real), NULL)
                : nearbyint(real / unit) * unit;
     Object *rounded = float_object(stager, real);
-    return digits && value->kind == KIND_FLOAT
-               ? rounded
-               : call_with(stager, find_builtin(stager, "int"), OBJECTS(rounded));
+    return digits ? rounded : call_with(stager, find_builtin(stager, "int"), OBJECTS(rounded));
 }
 
 static Object *builtin_divmod(Stager *stager, const Call *call) {
