@@ -371,8 +371,8 @@ def test_a_module_opens_its_own_kind_of_device_and_refuses_another(pair):
     [
         (
             ["--features", "bufferDeviceAddress,shaderInt64"],
-            "bufferDeviceAddress",
-            "needs the Vulkan feature bufferDeviceAddress, which vulkan:. lacks",
+            "shaderInt64",
+            "needs the Vulkan feature shaderInt64, which vulkan:. lacks",
         ),
         (
             [],
