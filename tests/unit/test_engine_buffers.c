@@ -321,6 +321,7 @@ GUEST_TEST(codes_are_texels_only_in_a_buffer_that_has_the_usage, source) {
         TEXELS = VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT
     };
     aj_kernel *decode = kernel_named(&guest->session, "decode");
+    const char *mask = getenv("ADJOIN_VULKAN_MASK");
     for (int has_usage = 0; has_usage < 2; has_usage++) {
         EngineBuffer buffer =
             engine_create_buffer(guest->engine, 304, PLAIN_USAGE | has_usage * TEXELS, true);
@@ -333,7 +334,9 @@ GUEST_TEST(codes_are_texels_only_in_a_buffer_that_has_the_usage, source) {
         assert_holds(&guest->session, values, FLOATS_OF(0.2F, 1));
         const char *text = NULL;
         OK(aj_explain(decode, ARGUMENTS(ARRAY(codes), ARRAY(values)), 0, NULL, &text));
-        assert_contains(text, has_usage ? "format texel" : "its VkBuffer lacks the usage");
+        assert_contains(text, mask && !strcmp(mask, "all") ? "the device has no texel buffer"
+                              : has_usage                  ? "format texel"
+                                                           : "its VkBuffer lacks the usage");
         aj_array_destroy(codes);
         engine_destroy_buffer(guest->engine, buffer);
     }
