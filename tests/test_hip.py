@@ -217,11 +217,12 @@ def test_a_kernel_keeps_subnormals_and_finds_the_runtimes_arguments(chip, tmp_pa
 # ---- The device
 
 
-def test_a_minimum_is_not_the_instruction_that_orders_the_zeros(tmp_path):
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950"])
+def test_a_minimum_is_not_the_instruction_that_orders_the_zeros(tmp_path, chip):
     source = SQUARE.replace("x[i] * x[i]", "min(x[i], 0) + max(0, y[i])")
-    module = build(tmp_path, source, "amdgpu:gfx950", "--unchecked").path.read_bytes()
+    module = build(tmp_path, source, f"amdgpu:{chip}", "--unchecked").path.read_bytes()
     (code,) = functions_in(module).values()
-    listing = " ".join(disassemble(code, "gfx950"))
+    listing = " ".join(disassemble(code, chip))
     assert "v_cndmask" in listing
     assert not re.search(r"v_(min|max)\w*_f32", listing)
 
