@@ -1,6 +1,8 @@
 """`make install`, and programs outside the checkout that use what it gives."""
 
+import os
 import re
+import subprocess
 
 import pytest
 from install_tools import (
@@ -17,6 +19,8 @@ from install_tools import (
     snippets,
 )
 
+import manual
+import vulkan_tools
 from harness import ROOT
 
 STRICT = "-pedantic", "-Wall", "-Wextra", "-Werror"
@@ -170,3 +174,13 @@ def test_vulkan_is_required_left_out_or_found_as_asked(tmp_path):
         has_vulkan, output = configure(choice, flags)
         assert has_vulkan is expected, output
         assert said in output
+
+
+def test_the_manuals_commands_run_in_the_checkout():
+    """They are in this file so that they never build beside `make install`."""
+    variables = os.environ | vulkan_tools.environment() | {"MAKEFLAGS": "INSTALL=:"}
+    for page in "examples/lynx_hare/README.md", "examples/engine/README.md", "docs/development.md":
+        (block,) = (
+            each for each in manual.blocks_of(page) if "in_the_checkout" in str(each.argument)
+        )
+        subprocess.run(["sh", "-ec", block.text], cwd=ROOT, env=variables, check=True)
