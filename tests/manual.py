@@ -91,10 +91,10 @@ class Reader:
 
     def __init__(self, folder, build=COMMAND.parent):
         self.folder = folder
-        for target in ROOT / "include", ROOT / "examples", ROOT / "tests", build:
-            link = folder / ("build" if target == build else target.name)
-            if not link.exists():
-                link.symlink_to(target)
+        tops = {name: ROOT / name for name in ("bench", "examples", "include", "scripts", "tests")}
+        for name, target in (tops | {"build": build}).items():
+            if not (folder / name).exists():
+                (folder / name).symlink_to(target)
         self.variables = os.environ | {
             "PATH": f"{build}:{Path(sys.executable).parent}:{os.environ['PATH']}",
             "PYTHONPATH": str(build / "python"),
