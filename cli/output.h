@@ -16,5 +16,5 @@ void print_output(const Output *output);
 void save_outputs(const char *folder, Output *outputs, size_t count);
 
 // Writes `path` and its manifest or header in the same way, unless either is the kernel file
-// `source`.
+// `source`, or the second would replace a file that Adjoin did not generate.
 void save_module(const char *path, const aj_built *built, const char *source);

@@ -72,6 +72,41 @@ def test_a_fault_in_the_kernel_keeps_the_earlier_files(tmp_path, source, pattern
     assert {path: path.read_bytes() for path in tmp_path.glob("module*")} == before
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "my package"}',
+        '{"format": "adjoin manifests"}',
+        '{"my format": "adjoin manifest"}',
+        '{"kept": {"format": "adjoin manifest"}, "more": [1, {"format": "adjoin manifest"}]}',
+        '{"a": "\\"}", "b": {"c": "}", "format": "adjoin manifest"}}',
+        '[{"format": "adjoin manifest"}]',
+        'Notes on {"format": "adjoin manifest"}',
+        "\0",
+    ],
+)
+def test_a_file_in_the_manifests_place_is_kept(tmp_path, text):
+    (tmp_path / "m.json").write_text(text)
+    words = "build", *write_kernel(tmp_path, SQUARE), "--target", "ptx", "-o", "m"
+    with fails(r"cannot write m\.json: a file that adjoin did not generate is there"):
+        command(*words, cwd=tmp_path)
+    assert sorted(os.listdir(tmp_path)) == ["kernel.py", "m.json"]
+    assert (tmp_path / "m.json").read_text() == text
+
+
+def test_a_manifest_is_replaced_in_any_layout_version_or_state(tmp_path):
+    words = "build", *write_kernel(tmp_path, SQUARE), "--target", "ptx", "-o", "m"
+    command(*words, cwd=tmp_path)
+    path = tmp_path / "m.json"
+    ours = path.read_text()
+    later = json.loads(ours) | {"version": 99, "added": ['\\"{', "\\"]}
+    compact = json.dumps(later, sort_keys=True, separators=(",", ":"))
+    for text in ours, compact, "\ufeff" + ours.replace("\n", "\r\n\t"), ours[:100], "":
+        path.write_text(text)
+        command(*words, cwd=tmp_path)
+        assert path.read_text() == ours
+
+
 def test_no_module_is_written_without_its_manifest(tmp_path):
     words = ["build", *write_kernel(tmp_path, SQUARE), "--target", "ptx", "-o"]
     command(*words, "made/here/m", cwd=tmp_path)
