@@ -6,7 +6,8 @@
 // AJ_OK, leaves the reason in aj_error, and leaves the context usable.
 //
 // Later releases may add enumerators, flags, and members at the end of a struct. So start from
-// zeros in any struct that you fill in, and set only the flags that are named here.
+// zeros in any struct that you fill in, and set only the flags that are named here. A call that is
+// given any other fails with AJ_ERROR_USAGE.
 
 #ifndef ADJOIN_H
 #define ADJOIN_H

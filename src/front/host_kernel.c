@@ -3,6 +3,7 @@
 // It has no list of parameters until its first staging, which lists and binds each parameter and
 // each captured array as it meets it. Later stagings find their bindings by name or by array.
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "front/stager.h"
@@ -57,6 +58,10 @@ Object *declare_parameter(Stager *stager, const aj_value *value, const Object *a
     if (!type || type->kind == DATA_CLASS)
         reject(stager, "the parameter '%s' needs a type, not %s", name,
                describe_object(stager, annotation));
+    if (value->integer & ~(int64_t)(AJ_HAS_GRAD | AJ_HAS_DUAL))
+        fail(stager->arena->environment, AJ_ERROR_USAGE, here(stager),
+             "the flags of the parameter '%s', 0x%" PRIx64 ", are not all of aj_derivative", name,
+             (uint64_t)value->integer);
     Transcript *transcript = stager->transcript;
     Signature *signature = stager->discovered;
     Word *known = map_insert(transcript->arena, &transcript->parameters, name, strlen(name));

@@ -71,6 +71,13 @@ aj_status aj_array_create(aj_context *context, aj_type type, int rank, const int
     return make_array(context, view, false, array);
 }
 
+static aj_status check_flags(aj_context *context, const aj_loan *loan) {
+    if (!loan || !(loan->flags & ~(unsigned)(AJ_LOAN_READ_ONLY | AJ_LOAN_GUARDED)))
+        return AJ_OK;
+    return report(&context->environment, AJ_ERROR_USAGE, NULL,
+                  "the loan's flags, 0x%x, are not all of aj_loan_flag", loan->flags);
+}
+
 static void take_loan(Storage *storage, const aj_loan *loan) {
     storage->loan = (aj_loan){storage->loan.address, loan->flags, loan->release, loan->user};
 }
@@ -81,7 +88,8 @@ aj_status aj_array_borrow(aj_context *context, aj_type type, int rank, const int
     Environment *environment = &context->environment;
     View view = {0};
     aj_status status = describe_view(environment, type, rank, shape, strides, &view);
-    if (status != AJ_OK || (status = need_addresses(context)) != AJ_OK)
+    if (status != AJ_OK || (status = check_flags(context, loan)) != AJ_OK ||
+        (status = need_addresses(context)) != AJ_OK)
         return status;
     size_t size = fit_storage(&view);
     if (!loan || (size && !loan->address) || (uintptr_t)loan->address % type_size(type))
@@ -107,7 +115,8 @@ aj_status aj_array_borrow_vulkan(aj_context *context, aj_type type, int rank, co
                                  const aj_loan *loan, aj_array **array) {
     View view = {0};
     aj_status status = describe_view(&context->environment, type, rank, shape, strides, &view);
-    if (status != AJ_OK || (status = need_engine(context)) != AJ_OK)
+    if (status != AJ_OK || (status = check_flags(context, loan)) != AJ_OK ||
+        (status = need_engine(context)) != AJ_OK)
         return status;
     if (loan && loan->address)
         return report(

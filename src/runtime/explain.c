@@ -44,6 +44,9 @@ static void explain(void *data) {
     Explanation *explanation = data;
     aj_context *context = explanation->kernel->module->context;
     bool gradient = explanation->flags & AJ_EXPLAIN_GRAD;
+    if (explanation->flags & ~(unsigned)(AJ_EXPLAIN_GRAD | AJ_EXPLAIN_JSON | AJ_EXPLAIN_LAST))
+        fail(&context->environment, AJ_ERROR_USAGE, NULL,
+             "the explanation's flags, 0x%x, are not all of aj_explain_flag", explanation->flags);
     if (explanation->after)
         check_pass(&context->environment, explanation->after, gradient);
     aj_kernel *subject = explanation->kernel;

@@ -72,6 +72,8 @@ static void what_a_manifest_cannot_describe_is_refused(void **state) {
                 AJ_ERROR_ARGUMENT, "'y' overlaps another argument");
     check_error(&session, aj_build(kernel, NULL, 0, 2, "ptx", NULL, &built), AJ_ERROR_USAGE,
                 "flag");
+    check_error(&session, aj_explain(kernel, NULL, 0, 8, NULL, &(const char *){0}), AJ_ERROR_USAGE,
+                "flags, 0x8, are not all of aj_explain_flag");
     check_error(&session, aj_build(kernel, NULL, 0, 0, NULL, NULL, &built), AJ_ERROR_USAGE,
                 "target");
 

@@ -213,6 +213,9 @@ GUEST_TEST(a_wrong_loan_is_named, source) {
             "has no address");
     REFUSED(aj_array_borrow(context, AJ_F32, 0, NULL, NULL, &loan, &array), DEVICE,
             "use aj_array_borrow_vulkan");
+    loan = (aj_loan){.flags = AJ_LOAN_READ_ONLY | 4};
+    REFUSED(aj_array_borrow_vulkan(context, AJ_F32, 0, NULL, NULL, &range, &loan, &array), USAGE,
+            "flags, 0x5, are not all of aj_loan_flag");
     loan = (aj_loan){.flags = AJ_LOAN_READ_ONLY};
     OK(aj_array_borrow_vulkan(context, AJ_F32, 1, (int64_t[]){2}, NULL, &range, &loan, &array));
     REFUSED(launch(guest, "square", array, NULL), ARGUMENT, "read-only");

@@ -42,6 +42,8 @@ static aj_value look_up(Host *host, const char *name, const void *scope) {
         (void)snprintf(host->text, sizeof host->text, "gain");
         return (aj_value){AJ_VALUE_PARAMETER, .text = host->text, .items = &f32, .count = 1};
     }
+    if (!strcmp(name, "flagged"))
+        return (aj_value){AJ_VALUE_PARAMETER, .text = "p", .integer = 4, .items = &f32, .count = 1};
     return (aj_value){.kind = strcmp(name, "malformed") != 0 ? AJ_VALUE_MISSING : AJ_VALUE_STRING};
 }
 
@@ -143,6 +145,8 @@ DEVICE_TEST(an_error_has_a_cause_and_places, "") {
     }
     check_error(session, define(context, &host, " b = malformed", &kernel), AJ_ERROR_USAGE,
                 "lacks a part");
+    check_error(session, define(context, &host, " b = flagged", &kernel), AJ_ERROR_USAGE,
+                "'p', 0x4, are not all of aj_derivative");
     check_error(session, aj_kernel_define(context, &host.base, &f32, &kernel), AJ_ERROR_USAGE,
                 "a call of a function");
     assert_null(kernel);

@@ -197,6 +197,12 @@ DEVICE_TEST(a_share_outlives_its_context_and_a_loan_ends_with_its_last_user, sou
     if (!share)
         return;
     aj_loan rest = {.address = (float *)loan.address + 2};
+    for (unsigned flag = 4; flag; flag <<= 1) {
+        aj_loan unknown = {loan.address, loan.flags | flag, count_release, &releases};
+        check_error(session,
+                    aj_array_borrow(session->context, AJ_F32, SHAPE(2), NULL, &unknown, &x),
+                    AJ_ERROR_USAGE, "are not all of aj_loan_flag");
+    }
     check(session, aj_array_borrow(session->context, AJ_F32, SHAPE(2), NULL, &loan, &x));
     check(session, aj_array_borrow(session->context, AJ_F32, SHAPE(2), NULL, &rest, &slope));
     aj_array *y = array_of_zeros(session, 2);
