@@ -296,7 +296,11 @@ class Host:
             value = np.frombuffer(words[used:].tobytes()[:8], DTYPES[piece["type"]], 1)[0]
             used += divide_up(value.itemsize, 4)
             usual = {"f64": ".12f", "f32": ".6f", "f16": ".6f"}.get(piece["type"], "d")
-            text += format(value.item(), piece.get("format", usual))
+            form = piece.get("format", usual)
+            if "." in form and form[-1] in "doxX":  # which only Python's `%` takes
+                text += f"%{form.replace('<', '-')}" % value.item()
+            else:
+                text += format(value.item(), form)
         return text, used
 
     def deliver(self, layout, status):

@@ -193,13 +193,13 @@ def test_prints_warnings_and_faults(make):
     source = """
         @aj.kernel
         def speak(x: Row, at: aj.i32, big: aj.i32):
-            print('"at" is', at, f"and x[0] is {x[0]:.2f},", x[1], big + at)
+            print('"at" is', at, f"and x[0] is {x[0]:.2f},", x[1], big + at, "%.3d" % at)
             x[at] = 1
     """
     path, x = make(source, "--debug"), np.array([0.25, 2], "f4")
     with Host(path, x=x, at=1, big=2**31 - 1) as host:
         host.run("forward")
-    assert host.printed == '"at" is 1 and x[0] is 0.25, 2.000000 -2147483648\n'
+    assert host.printed == '"at" is 1 and x[0] is 0.25, 2.000000 -2147483648 001\n'
     assert ["overflow" in warning for warning in host.warnings] == [True]
     fault = "kernel.py:6: index -7 is out of bounds for 'x', whose length is 2"
     with Host(path, x=x, at=-7, big=0) as host, pytest.raises(Fault, match=fault):

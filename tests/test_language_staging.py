@@ -120,6 +120,34 @@ def test_numbers_are_formatted_as_python_does():
     check_top_level("".join(lines))
 
 
+def percent_lines(values, types):
+    flags, sizes = ["", "-", "0", "+0", " #", "-#0"], ["", "9", ".", ".0", ".4", "9.4", "2.12"]
+    specifications = map("".join, itertools.product(flags, sizes, types))
+    return [
+        f"print('{f'%{each}|' * len(values)}' % ({', '.join(values)},))" for each in specifications
+    ]
+
+
+def test_percent_formats_as_python_does():
+    lines = percent_lines(["0", "5", "-42", "703710", "True", "2**70"], "diuxXoefgsr")
+    lines += percent_lines(["2.75", "-0.5", "-1e22"], "defgsr") + percent_lines(["'abcde'"], "sr")
+    check_top_level("\n".join(lines))
+
+
+def test_percent_formats_run_time_numbers_as_python_does():
+    values = {"z": 0, "k": -42, "n": 2**24 + 1, "d": -6e9 - 0.5}
+    lines = percent_lines("zkn", "dXof") + percent_lines("d", "d")
+    lines += ["print('%+s|%05s|%-#5r|%.5s|%7.5s' % (n, k, k, k, z))"]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        exec("\n".join(lines), dict(values))
+    setup = "z, k, n, d = {z}, {k}, {n}, aj.f64({d})".format(**values)
+    assert printed("\n".join([setup, *lines])) == output.getvalue().splitlines()
+
+
+def test_a_precision_in_braces_pads_an_integer_as_in_taichi():
+    assert printed("k = 5\nprint(f'{k:.3d}|{k:.3}|{-k:6.3d}|{5:.3d}')") == ["005|005|  -005|005"]
+
+
 @pytest.mark.parametrize(
     "call", ["int('1.5')", "int('1__0')", "int('9' * 40)", "float('0x10')", "float('.')"]
 )

@@ -339,7 +339,7 @@ def test_a_seed_draws_the_interpreters_numbers_in_both_passes(make):
 def test_prints_are_the_interpreters_in_every_format(make):
     whole = ["", "+d", "#x", "#012X", "*^#14b", " o", "_d", "<9,", "=+9", ".2f", "12.3e", "%"]
     real = ["", ".3", "+.0f", "e", "015.2E", "G", ",.1f", "~>12.1%", " g", "^+11F", "-.40f"]
-    whole += ["#014_X", "_b", "010,"]
+    whole += ["#014_X", "_b", "010,", ".3d", "+#12.6x", "09.4", "_.9b"]
     real += ["#.0f", "#g", "#.3", "012,.1f"]
     formats = {
         t: real if t[0] in "fb" else whole for t in ["i8", "u16", "i64", "u64", "f16", "f64"]

@@ -112,7 +112,8 @@ static void add_number(Text *text, Format format, Integer integer, double real, 
     bool has_base = !is_float && format.type && format.type != 'd';
     if (format.is_alternate && has_base)
         text_format(&prefix, "0%c", format.type);
-    int length = (int)strlen(digits), group = has_base ? 4 : 3, zeros = 0;
+    int length = (int)strlen(digits), group = has_base ? 4 : 3;
+    int zeros = is_float ? 0 : MAX(format.precision - length, 0);
     int whole = has_base ? length : (int)strspn(digits, "0123456789");
     // Zeros that pad a number are grouped with its digits.
     while (format.grouping && whole && format.fill == '0' && format.align == '=' &&

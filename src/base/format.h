@@ -8,6 +8,7 @@
 __extension__ typedef __int128 Integer;
 
 // Python's format: [[fill]align][sign][#][0][width][,][.precision][type].
+// An integer's precision, which format() refuses, is its least number of digits, as it is for `%`.
 typedef struct Format {
     char fill, align, sign, grouping, type;
     bool is_alternate, is_valid;

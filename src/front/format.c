@@ -30,10 +30,8 @@ static void write_object(Stager *stager, Writer *writer, Object *object, const c
                          bool as_repr);
 
 static void write_hole(Stager *stager, Writer *writer, Object *scalar, const char *format) {
-    char type = checked_format(stager, format, scalar).type;
+    checked_format(stager, format, scalar);
     Type given = scalar_type(stager, scalar);
-    if (type && !strchr("dboxX", type) && !type_in(given, FLOATS))
-        given = type_width(given) == 64 ? AJ_F64 : AJ_F32;
     Value value = in_reach(stager, value_as(stager, scalar, given));
     Arena *lasting = stager->kernel->arena;
     Piece piece = {arena_string(lasting, text_string(&writer->text), writer->text.length), given,
@@ -196,31 +194,52 @@ static void add_literal(Stager *stager, Object *parts, const char *text, size_t 
     add_item(stager, parts, string_object(stager, arena_string(stager->arena, text, length)));
 }
 
+// `%s` and `%r` take no sign and no zeros, and `size` applies to the text of any value. Only a text
+// that is known by now can be cut short.
+static Object *textual_field(Stager *stager, Object *value, bool is_left, const char *size,
+                             bool as_repr) {
+    Object *text = value->kind == KIND_FOREIGN ? ask_text(stager, value, "", as_repr) : NULL;
+    text = text ? text : format_field(stager, value, "", as_repr);
+    bool is_known = text->kind == KIND_STRING;
+    int length = (int)(is_known ? strlen(size) : strcspn(size, "."));
+    if (!length)
+        return text;
+    const char *format = arena_format(stager->arena, "%c%.*s", is_left ? '<' : '>', length, size);
+    return format_field(stager, is_known ? text : value, format, as_repr && !is_known);
+}
+
+// `%d` drops a float's fraction.
+static Object *whole_part(Stager *stager, Object *value) {
+    if (value->kind == KIND_FLOAT)
+        return call_with(stager, find_builtin(stager, "int"), OBJECTS(value));
+    if (!is_numeric(value) || !type_in(scalar_type(stager, value), FLOATS))
+        return value;
+    return cast_object(stager, value, scalar_type(stager, value) == AJ_F64 ? AJ_I64 : AJ_I32);
+}
+
 // Reads a conversion such as "-8.3f", from after its `%`.
 static Object *percent_field(Stager *stager, const char **cursor, Object *value) {
     const char *flags = arena_string(stager->arena, *cursor, strspn(*cursor, "-+ #0"));
-    const char *size = *cursor + strlen(flags);
-    int length = (int)strspn(size, "0123456789.");
-    *cursor = size + length + strspn(size + length, "lh");
+    *cursor += strlen(flags);
+    const char *size = arena_string(stager->arena, *cursor, strspn(*cursor, "0123456789."));
+    *cursor += strlen(size);
+    *cursor += strspn(*cursor, "lh");
     char type = take_one_of(cursor, "diuxXoeEfFgGsr");
     if (!type)
         reject(stager, "this '%%' begins no conversion; write '%%%%' for a percent sign");
-    bool is_textual = type == 's' || type == 'r', is_decimal = strchr("diu", type);
-    if (is_decimal && value->kind == KIND_FLOAT)
-        value = call_with(stager, find_builtin(stager, "int"), OBJECTS(value));
-    else if (is_decimal && is_numeric(value) && type_in(scalar_type(stager, value), FLOATS))
-        value = cast_object(stager, value, AJ_I32);
-    const char *align = strchr(flags, '-') ? "<" : is_textual && length ? ">" : "";
+    bool is_left = strchr(flags, '-');
+    if (type == 's' || type == 'r')
+        return textual_field(stager, value, is_left, size, type == 'r');
+    value = concrete(stager, value);
+    if (strchr("diu", type)) {
+        value = whole_part(stager, value);
+        type = 'd';
+    }
     const char *sign = strchr(flags, '+') ? "+" : strchr(flags, ' ') ? " " : "";
-    const char *format =
-        arena_format(stager->arena, "%s%s%s%s%.*s%.*s", align, sign, strchr(flags, '#') ? "#" : "",
-                     strchr(flags, '0') && !*align ? "0" : "", length, size, !is_textual,
-                     is_decimal ? "d" : &type);
-    // A width or a precision applies to the text, whatever it is the text of.
-    Object *text = is_textual ? format_field(stager, value, "", type == 'r') : NULL;
-    if (text && text->kind == KIND_STRING)
-        return format_field(stager, text, format, false);
-    return format_field(stager, value, format, type == 'r');
+    const char *format = arena_format(stager->arena, "%s%s%s%s%s%c", is_left ? "<" : "", sign,
+                                      strchr(flags, '#') ? "#" : "",
+                                      strchr(flags, '0') && !is_left ? "0" : "", size, type);
+    return format_field(stager, value, format, false);
 }
 
 Object *format_percent(Stager *stager, const char *pattern, Object *operand) {

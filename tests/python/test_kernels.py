@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import weakref
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -73,6 +74,17 @@ def test_print_goes_to_the_present_stdout_in_order(arch):
         print("between")
         f(2)
     assert text.getvalue() == "é|1|0.500000|[1, 1] 001\nbetween\né|2|1.000000|[2, 1] 002\n"
+
+
+def test_percent_converts_an_object_as_python_does(capsys):
+    form, values = "%.3d|%.2f|%5s|%.4r", (Fraction(7, 2),) * 4
+
+    @aj.kernel
+    def speak():
+        print(form % values)
+
+    speak()
+    assert capsys.readouterr().out == f"{form % values}\n"
 
 
 def test_what_was_printed_before_a_failed_assertion_is_kept(capsys):

@@ -86,7 +86,8 @@ static inline char *ajd_append_value(char *end, const ajd_piece *piece, uint64_t
     bool has_base = !shows_real && piece->type && piece->type != 'd';
     if (piece->is_alternate && has_base)
         (void)snprintf(prefix + strlen(prefix), 3, "0%c", piece->type);
-    int count = (int)strlen(digits), group = has_base ? 4 : 3, zeros = 0;
+    int count = (int)strlen(digits), group = has_base ? 4 : 3;
+    int zeros = !shows_real && piece->precision > count ? piece->precision - count : 0;
     int whole = has_base ? count : (int)strspn(digits, "0123456789");
     while (piece->grouping && whole && piece->fill == '0' && piece->align == '=' &&
            (int)strlen(prefix) + zeros + count + (zeros + whole - 1) / group < piece->width)
