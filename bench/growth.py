@@ -96,6 +96,25 @@ def accesses(n: int) -> str:
     return in_loop(lines, "x: Row, y: Row, t: Table")
 
 
+def offsets(n: int) -> str:
+    """A bare gradient, which `build` makes, asks of each read whether a later write hits it."""
+    return kernel(f"y[m + {2 * k}] = y[m + {2 * k + 1}] * x[0]" for k in range(n))
+
+
+def diagonal(n: int) -> str:
+    """Each read races with each write, and no fewer than n of these races are the nearest."""
+    lines = (f"    t[i + {k}, j + {k}] = t[i + {k}, j + {k + 2 * n}] * x[i]" for k in range(n))
+    return kernel(["for i, j in t:", *lines], "x: Row, t: Table")
+
+
+def tiles(n: int) -> str:
+    lines = (
+        f"    aj.tile.store(t, (i, {8 * k}), aj.tile.load(t, (i, {8 * k + 4}), (4, 4)) * 2)"
+        for k in range(n)
+    )
+    return kernel(["for i in aj.tiles(t.shape[0], 4):", *lines], "t: Table")
+
+
 def nests(heads: list[str], n: int) -> str:
     """Twenty, since SPIR-V allows too little depth for one to be timed."""
     lines = [[heads[k % len(heads)].format(k), "    a = a * b + 1"] for k in range(n)]
@@ -129,6 +148,9 @@ SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
         (variables, 100),
         (arrays, 100),
         (accesses, 100),
+        (offsets, 500),
+        (diagonal, 300),
+        (tiles, 50),
         (nested_ifs, 6),
         (nested_loops, 6),
         (nesting, 6),

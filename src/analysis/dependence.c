@@ -4,17 +4,6 @@
 
 #include "ir/tile.h"
 
-// Small factors keep this arithmetic from overflowing. They also leave products that are meant
-// to wrap, as in a hash, opaque: an index is otherwise taken not to wrap.
-enum { LARGEST_FACTOR = 1 << 20, LARGEST_CONSTANT = 1 << 30 };
-
-static int64_t factor_of(const Linear *form, Value value) {
-    for (uint32_t i = 0; i < form->count; i++)
-        if (form->terms[i].value == value)
-            return form->terms[i].factor;
-    return 0;
-}
-
 // Adds `scale` times `form` to `sum`, and says whether the result stays within the limits.
 static bool accumulate(Linear *sum, const Linear *form, int64_t scale) {
     sum->constant += scale * form->constant;
@@ -74,6 +63,23 @@ Dependence dependence_create(const Function *function) {
 
 const Linear *linear_form(Dependence *dependence, Value index) { return dependence->forms[index]; }
 
+static int by_value(const void *a, const void *b) {
+    Value first = ((const Term *)a)->value, second = ((const Term *)b)->value;
+    return (first > second) - (first < second);
+}
+
+size_t spell_terms(const Linear *form, int64_t words[MOST_TERM_WORDS]) {
+    Linear sorted = *form;
+    qsort(sorted.terms, sorted.count, sizeof(Term), by_value);
+    size_t length = 0;
+    words[length++] = sorted.count;
+    for (uint32_t i = 0; i < sorted.count; i++) {
+        words[length++] = sorted.terms[i].value;
+        words[length++] = sorted.terms[i].factor;
+    }
+    return length;
+}
+
 Stretch stretch_of(Dependence *dependence, Value index) {
     const Function *function = dependence->function;
     return (Stretch){dependence->forms[ir_span_start(function, index)],
@@ -82,10 +88,8 @@ Stretch stretch_of(Dependence *dependence, Value index) {
 
 static int64_t floor_quotient(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 
-// The numbers of steps by which `b` may move on to meet `a`, which starts `gap` beyond it. The
-// range may be empty.
-static Range meeting_steps(Stretch a, Stretch b, int64_t gap, int64_t step) {
-    Range moves = {gap - b.width + 1, gap + a.width - 1};
+Range meeting_steps(Range a, Range b, int64_t step) {
+    Range moves = {a.low - b.high, a.high - b.low};
     if (!step)
         return moves.low <= 0 && 0 <= moves.high ? (Range){INT64_MIN, INT64_MAX} : (Range){1, 0};
     Range steps = {-floor_quotient(-moves.low, llabs(step)),
@@ -93,12 +97,19 @@ static Range meeting_steps(Stretch a, Stretch b, int64_t gap, int64_t step) {
     return step > 0 ? steps : (Range){-steps.high, -steps.low};
 }
 
-// Whether every value in a form, but for one counter, is fixed while `loop` runs.
-static bool is_fixed_in(const Function *function, const Linear *form, Value loop, Value counter) {
-    const Region *body = &ir_at(function, loop)->control->regions[0];
-    for (uint32_t i = 0; i < form->count; i++) {
-        Value value = form->terms[i].value;
-        if (value != counter && region_contains(body, ir_at(function, value)->region))
+bool meets_later(Range a, Range b, int64_t step) {
+    Range steps = meeting_steps(a, b, step);
+    return MAX(steps.low, 1) <= steps.high;
+}
+
+bool find_step(const Function *function, const Linear *form, Value loop, int64_t *step) {
+    *step = 0;
+    for (uint32_t i = 0; loop && i < form->count; i++) {
+        const Region *body = &ir_at(function, loop)->control->regions[0];
+        Term term = form->terms[i];
+        if (term.value == body->arguments.items[0])
+            *step = term.factor;
+        else if (region_contains(body, ir_at(function, term.value)->region))
             return false;
     }
     return true;
@@ -111,14 +122,10 @@ static bool indices_differ(Dependence *dependence, Value first, Value second, Va
     Stretch a = stretch_of(dependence, first);
     Stretch b = stretch_of(dependence, second);
     Linear gap = *a.start;
-    if (!accumulate(&gap, b.start, -1) || gap.count)
-        return false;
-    Value counter =
-        loop ? ir_at(dependence->function, loop)->control->regions[0].arguments.items[0] : NO_VALUE;
-    if (loop && !is_fixed_in(dependence->function, b.start, loop, counter))
-        return false;
-    Range steps = meeting_steps(a, b, gap.constant, factor_of(b.start, counter));
-    return MAX(steps.low, 1) > steps.high;
+    int64_t step;
+    return accumulate(&gap, b.start, -1) && !gap.count &&
+           find_step(dependence->function, b.start, loop, &step) &&
+           !meets_later(constants_of(a), constants_of(b), step);
 }
 
 static bool cells_differ(Dependence *dependence, Value first, Value second, Value loop) {
@@ -168,7 +175,7 @@ static bool split_index(Dependence *dependence, const Variation *variation, Valu
                         Value counter, Split *split) {
     Stretch stretch = stretch_of(dependence, index);
     const Linear *form = stretch.start;
-    *split = (Split){.rest = {form->constant, form->constant + stretch.width - 1}};
+    *split = (Split){.rest = constants_of(stretch)};
     for (uint32_t i = 0; i < form->count; i++) {
         Term term = form->terms[i];
         Range range = range_of(&dependence->ranges, term.value);
@@ -257,7 +264,7 @@ bool find_distance(Dependence *dependence, const Variation *variation, Value a, 
         if (!accumulate(&gap, form, -1) || gap.count ||
             !find_moving_term(function, variation, form, &moving))
             return false;
-        Range steps = meeting_steps(own, other, gap.constant, moving.factor);
+        Range steps = meeting_steps(constants_of(own), constants_of(other), moving.factor);
         if (steps.low > steps.high)
             return false;
         if (!moving.value)

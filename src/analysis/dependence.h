@@ -11,6 +11,10 @@
 
 enum { MOST_TERMS = 6 };
 
+// Small factors keep this arithmetic from overflowing. They also leave products that are meant
+// to wrap, as in a hash, opaque: an index is otherwise taken not to wrap.
+enum { LARGEST_FACTOR = 1 << 20, LARGEST_CONSTANT = 1 << 30 };
+
 // Whoever compares the accesses to one array in pairs gives the cautious answer past this many.
 enum { MOST_COMPARED = 1024 };
 
@@ -34,6 +38,10 @@ typedef struct Dependence {
 Dependence dependence_create(const Function *function);
 const Linear *linear_form(Dependence *dependence, Value index);
 
+// Writes words that are the same for two forms just if their terms are, and returns how many.
+enum { MOST_TERM_WORDS = 1 + 2 * MOST_TERMS };
+size_t spell_terms(const Linear *form, int64_t words[MOST_TERM_WORDS]);
+
 // What an index covers along its axis: `width` cells, which is one unless it is a span.
 typedef struct Stretch {
     const Linear *start;
@@ -41,6 +49,20 @@ typedef struct Stretch {
 } Stretch;
 
 Stretch stretch_of(Dependence *dependence, Value index);
+
+// What the cells of a stretch add to its terms.
+static inline Range constants_of(Stretch stretch) {
+    return (Range){stretch.start->constant, stretch.start->constant + stretch.width - 1};
+}
+
+// The numbers of steps by which `b` may move on to meet `a`. The range may be empty.
+Range meeting_steps(Range a, Range b, int64_t step);
+
+// Whether one step or more will do.
+bool meets_later(Range a, Range b, int64_t step);
+
+// Whether a form moves by the same step in each iteration of `loop`. With no loop, it is zero.
+bool find_step(const Function *function, const Linear *form, Value loop, int64_t *step);
 
 // Whether two indices, or the cells of two accesses, surely differ if every value that both use
 // is the same.

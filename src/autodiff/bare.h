@@ -5,6 +5,12 @@
 
 #include "analysis/footprint.h"
 
+// ---- bare_timeline.c
+
+// All accesses of the tasks, which must outlive it.
+typedef struct Timeline Timeline;
+Timeline *list_accesses(const Tasks *tasks);
+
 // ---- bare_hazards.c
 
 typedef enum Order {
@@ -33,10 +39,6 @@ typedef struct Hazards {
     HazardList list;
     Footprint **footprints;
 } Hazards;
-
-// All accesses of the tasks, which must outlive it.
-typedef struct Timeline Timeline;
-Timeline *list_accesses(const Tasks *tasks);
 
 // The body of task `index`, with a doubt on each load that the launch may later overwrite.
 // Appends the hazards behind them.

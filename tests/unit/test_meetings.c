@@ -1,7 +1,11 @@
-// The nearest meetings of random accesses, against running the loop at every small size.
+// The nearest meetings of random accesses, against running the loop at every small size, and
+// against comparing every load with every write.
+
+#include <stdlib.h>
 
 #include "analysis/meetings.h"
 #include "ir/text.h"
+#include "random_accesses.h"
 #include "support.h"
 
 enum { PROGRAMS = 1500, MOST_ACCESSES = 14, MOST_TRIPS = 5, MIDDLE = 32 };
@@ -89,9 +93,136 @@ ARENA_TEST(a_loop_has_a_race_just_if_it_holds_one_of_the_nearest_meetings) {
     assert_true(racy > PROGRAMS / 3 && racy < PROGRAMS && several > PROGRAMS / 50);
 }
 
+static bool is_no_further(const Meeting *a, const Meeting *b) {
+    for (uint32_t axis = 0; axis < AJ_MAX_RANK; axis++)
+        if (a->apart[axis] > b->apart[axis])
+            return false;
+    return true;
+}
+
+static void keep_if_nearest(Arena *arena, Meetings *nearest, Meeting meeting) {
+    for (uint32_t i = 0; i < nearest->count; i++)
+        if (is_no_further(&nearest->items[i], &meeting))
+            return;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < nearest->count; i++)
+        if (!is_no_further(&meeting, &nearest->items[i]))
+            nearest->items[kept++] = nearest->items[i];
+    nearest->count = kept;
+    PUSH(arena, nearest, meeting);
+}
+
+// The meetings of one pair. Zero is no distance, but along an axis that the cell ignores.
+static Meetings meetings_of(Dependence *dependence, const Variation *variation, Value load,
+                            Value write) {
+    const Function *task = dependence->function;
+    Meetings meetings = {0};
+    int64_t distance[AJ_MAX_RANK];
+    if (!find_distance(dependence, variation, load, write, distance))
+        return meetings;
+    Meeting meeting = {load, write, {0}};
+    for (uint32_t axis = 0; axis < task->body.arguments.count; axis++)
+        meeting.apart[axis] = distance[axis] == ANY_DISTANCE ? 0 : llabs(distance[axis]);
+    if (!is_no_further(&meeting, &(Meeting){0})) {
+        PUSH(task->arena, &meetings, meeting);
+        return meetings;
+    }
+    for (uint32_t axis = 0; axis < task->body.arguments.count; axis++) {
+        if (distance[axis] == ANY_DISTANCE) {
+            PUSH(task->arena, &meetings, meeting);
+            LAST(meetings).apart[axis] = 1;
+        }
+    }
+    return meetings;
+}
+
+static Meetings nearest_of_all_pairs(Dependence *dependence, const Variation *variation) {
+    const Function *task = dependence->function;
+    Meetings nearest = {0};
+    for (Value write = 1; write < task->values.count; write++) {
+        for (Value load = 1; ir_op(task, write) == OP_STORE && load < task->values.count; load++) {
+            if (ir_op(task, load) != OP_LOAD)
+                continue;
+            Meetings some = meetings_of(dependence, variation, load, write);
+            for (uint32_t i = 0; i < some.count; i++)
+                keep_if_nearest(task->arena, &nearest, some.items[i]);
+        }
+    }
+    return nearest;
+}
+
+static bool has_alike(Meetings meetings, const Meeting *wanted) {
+    for (uint32_t i = 0; i < meetings.count; i++)
+        if (meetings.items[i].write == wanted->write && is_no_further(&meetings.items[i], wanted) &&
+            is_no_further(wanted, &meetings.items[i]))
+            return true;
+    return false;
+}
+
+ARENA_TEST(the_nearest_meetings_are_those_of_all_pairs_each_with_its_first_write) {
+    uint32_t racy = 0, many = 0;
+    for (uint32_t seed = 0; seed < 600; seed++) {
+        AccessStyle style = {1 + seed % 3, .accesses = 40};
+        const Function *task = random_accesses(arena, seed, 1, style).items[0].body;
+        Dependence dependence = dependence_create(task);
+        const Variation *variation = find_variation(task);
+        Meetings found = find_meetings(&dependence, variation, true);
+        Meetings expected = nearest_of_all_pairs(&dependence, variation);
+        assert_int_equal(found.count, expected.count);
+        for (uint32_t i = 0; i < expected.count; i++) {
+            const Meeting *each = &found.items[i];
+            assert_int_equal(each->write, expected.items[i].write);
+            assert_true(has_alike(found, &expected.items[i]));
+            assert_true(
+                has_alike(meetings_of(&dependence, variation, each->access, each->write), each));
+        }
+        racy += found.count > 0;
+        many += found.count > 8;
+    }
+    assert_true(racy > 200 && racy < 600 && many > 5);
+}
+
+// The accesses move on evenly, and each write is wider than the last. Too many meetings are the
+// nearest for the search to be short.
+ARENA_TEST(a_wider_write_comes_nearer_to_loads_than_the_writes_before_it) {
+    enum { COUNT = 60 };
+    Text text = {.arena = arena};
+    text_add(&text, "array @x f32[?, ?]\nfunction (%i:i32, %j:i32) {\n");
+    for (int k = 0; k < 2 * COUNT; k++) {
+        int row = k % COUNT, column = k < COUNT ? row + 4 * COUNT : row;
+        text_format(&text, "%%r%d:i32 = add %%i, %d:i32\n%%c%d:i32 = add %%j, %d:i32\n", k, row, k,
+                    column);
+        text_format(&text, "%%s%d:i32 = span #1 #%d %%c%d\n", k, k < COUNT ? 2 : 2 + row, k);
+        if (k < COUNT)
+            text_format(&text, "%%v%d:f32 = load @x, %%r%d, %%s%d\n", k, k, k);
+        else
+            text_format(&text, "store @x, %%r%d, %%s%d, 1:f32\n", k, k);
+    }
+    text_add(&text, "}");
+    Dependence dependence = dependence_create(parse_ir(arena, text_string(&text)));
+    Meetings meetings = find_meetings(&dependence, find_variation(dependence.function), true);
+    assert_int_equal(meetings.count, COUNT);
+    for (uint32_t i = 0; i < meetings.count; i++)
+        assert_int_equal(meetings.items[i].apart[0] + meetings.items[i].apart[1], 3 * COUNT);
+}
+
+// Two loads lie as far from the write, one on each side.
+ARENA_TEST(the_load_ahead_of_a_write_is_named_before_the_one_behind) {
+    Pattern pattern = {{0, 1}, {1, 1}, {{-1, 0}, {1, 0}, {0, 0}}, {false, false, true}, 3};
+    const Function *task = task_of(arena, &pattern);
+    Dependence dependence = dependence_create(task);
+    Meetings meetings = find_meetings(&dependence, find_variation(task), true);
+    assert_int_equal(meetings.count, 1);
+    Value row = ir_access(task, meetings.items[0].access).indices.items[0];
+    assert_int_equal(linear_form(&dependence, row)->constant, 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loop_has_a_race_just_if_it_holds_one_of_the_nearest_meetings),
+        cmocka_unit_test(the_nearest_meetings_are_those_of_all_pairs_each_with_its_first_write),
+        cmocka_unit_test(a_wider_write_comes_nearer_to_loads_than_the_writes_before_it),
+        cmocka_unit_test(the_load_ahead_of_a_write_is_named_before_the_one_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
