@@ -54,7 +54,7 @@ test: test-build
 	python3 tests/run_c_tests.py build -j $(JOBS)
 	python3 -m pytest -q -n $(JOBS) --dist worksteal -m "not slow"
 
-test-install: NEEDS = packages
+test-install: NEEDS = packages drivers
 test-install: test-build
 	python3 -m pytest -q -n $(JOBS) --dist loadfile tests/install
 

@@ -1,4 +1,4 @@
-"""A soft body learns to run: soft_body.py [PICTURE]
+"""A soft body learns to run: soft_body.py [PICTURE [ROUNDS]]
 
 The material point method (MLS-MPM; Hu et al., 2018) moves a body whose legs are muscles. Every
 step overwrites the state of the last. The tape keeps what the gradient needs.
@@ -134,5 +134,5 @@ def draw(path: str, poses: int = 5) -> None:
 
 
 if __name__ == "__main__":
-    train(60)
+    train(int(sys.argv[2]) if len(sys.argv) > 2 else 60)
     draw(sys.argv[1] if len(sys.argv) > 1 else "soft_body.png")

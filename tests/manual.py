@@ -21,7 +21,7 @@ PAGES = ["README.md"] + [
     for path in sorted(ROOT.glob(pattern))
 ]
 FENCED = re.compile(
-    r"^(?:<!-- (run by|excerpt of|not run|numbers vary):? ?(.*) -->\n)?```(\w*)\n((?s:.*?))^```$",
+    r"^(?:<!-- (run by|excerpt of|numbers vary):? ?(.*) -->\n)?```(\w*)\n((?s:.*?))^```$",
     re.MULTILINE,
 )
 FILE_NAME = re.compile(r"(?:#|//) (\w+\.(?:py|c))\n")
@@ -167,9 +167,10 @@ class Reader:
 
 
 def apply_diff(block, tree):
-    """Each hunk follows `@@ PATH`, and has one place in that file. Gives the paths."""
-    paths = []
-    for name, hunk in re.findall(r"^@@ (\S+)\n((?:(?!@@).*\n)+)", block.text, re.MULTILINE):
+    """Each hunk follows `@@ PATH`, and has one place in that file."""
+    hunks = re.findall(r"^@@ (\S+)\n((?:(?!@@).*\n)+)", block.text, re.MULTILINE)
+    assert hunks, f"{block.place} changes nothing"
+    for name, hunk in hunks:
         lines = hunk.splitlines()
         old, new = ("".join(f"{x[1:]}\n" for x in lines if x[:1] != sign) for sign in "+-")
         path = tree / name
@@ -177,6 +178,3 @@ def apply_diff(block, tree):
         assert text.count(old) == 1, f"{block.place}: {name} must have this once:\n{old}"
         path.parent.mkdir(exist_ok=True)
         path.write_text(text.replace(old, new))
-        paths.append(path)
-    assert paths, f"{block.place} changes nothing"
-    return paths

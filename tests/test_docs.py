@@ -5,10 +5,11 @@ import runpy
 import shutil
 import subprocess
 import textwrap
+from dataclasses import replace
 
 import pytest
 
-from harness import COMMAND, ROOT
+from harness import ROOT
 from manual import PAGES, Reader, apply_diff, blocks_in, blocks_of, prose, read
 from manual_names import unknown_in
 
@@ -36,13 +37,6 @@ def test_each_excerpt_is_in_its_example():
         assert block.argument.startswith(("examples/tour/", "examples/engine/"))  # which CI runs
         indented = (textwrap.indent(block.text, " " * depth) for depth in (0, 4, 8))
         assert any(f"\n{text}" in read(block.argument) for text in indented), block.place
-
-
-def test_commands_that_cannot_run_here_say_why_and_name_what_exists():
-    for block in marked("not run"):
-        assert block.argument, f"{block.place} gives no reason"
-        assert block.commands, f"{block.place}: only commands may be left unrun"
-        assert not [name for line in block.commands for name in unknown_in(line)], block.place
 
 
 def test_code_within_the_text_names_what_exists():
@@ -82,34 +76,22 @@ def test_the_table_of_folders_is_the_tree_in_the_order_of_its_layers():
             assert set(re.findall(r"`([\w/]+/)`", rows[layer])) == folders, layer
 
 
-def copy_with_recipes(tree, page, *tops):
-    for top in tops:
-        (shutil.copytree if (ROOT / top).is_dir() else shutil.copy)(ROOT / top, tree / top)
-    diffs = [block for block in blocks_of(page) if block.language == "diff"]
-    return {path for block in diffs for path in apply_diff(block, tree)}
-
-
-def test_the_recipes_apply_and_compile(tmp_path):
-    tops = "include", "src", "fuzz", "python", "tests/unit"
-    changed = copy_with_recipes(tmp_path, "docs/architecture.md", *tops)
-    flags = ["-std=c11", "-D_DEFAULT_SOURCE", "-Wall", "-Werror", "-fsyntax-only"]
-    flags += ["-Iinclude", "-Isrc", "-Ifuzz", f"-I{COMMAND.parent}/generated"]
-    sources = [path for path in changed if path.suffix == ".c"]
-    subprocess.run(["cc", *flags, *sources], cwd=tmp_path, check=True)
-
-
-@pytest.mark.slow
-def test_the_recipes_give_an_op_a_pass_and_a_device_that_work(tmp_path):
-    page = "docs/architecture.md"
-    tops = "CMakeLists.txt bench cli cmake examples fuzz include python src tests"
-    copy_with_recipes(tmp_path, page, *tops.split())
+def test_the_recipes_give_an_op_a_pass_and_a_device(tmp_path):
+    for top in "bench", "cli", "cmake", "examples", "fuzz", "include", "python", "src", "tests":
+        shutil.copytree(ROOT / top, tmp_path / top, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "CMakeLists.txt", tmp_path)
+    others = []
+    for block in blocks_of("docs/architecture.md"):
+        if block.language == "diff":
+            apply_diff(block, tmp_path)
+        else:
+            others.append(replace(block, mark=None))
+    # A new op changes nearly every object, so none can be reused. Not to optimise is the quickest.
     options = "-DADJOIN_TESTS=ON -DADJOIN_WERROR=ON -DCMAKE_BUILD_TYPE=None"
-    script = f"cmake -B build {options} && cmake --build build -j2 -t products test_passes"
+    options += " -DCMAKE_C_FLAGS=-pipe -DCMAKE_RULE_MESSAGES=OFF"
+    script = f"cmake -B build {options} && cmake --build build -j2 -t python_package test_passes"
     subprocess.run(script, shell=True, cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
-    blocks = [block for block in blocks_of(page) if block.language != "diff"]
-    for block in blocks:
-        block.mark = None
-    Reader(tmp_path, tmp_path / "build").follow(blocks)
+    Reader(tmp_path, tmp_path / "build").follow(others)
 
 
 # ---- The checks themselves
@@ -120,7 +102,8 @@ def test_the_recipes_give_an_op_a_pass_and_a_device_that_work(tmp_path):
     [
         ("```c\nint x;\n```", "nothing runs page:1"),
         ("Text\n\n```\nwords\n```", "nothing runs page:3"),
-        ("<!-- not ran: misspelled -->\n```json\n{}\n```", "nothing runs"),
+        ("<!-- ran by: misspelled -->\n```json\n{}\n```", "nothing runs"),
+        ("<!-- not run: no excuse will do -->\n```sh\nfalse\n```", "ends with status 1"),
         ("- item\n  ```sh\n  true\n  ```", "unusual fence"),
         ("```python\n# idle.py\n```\n```sh\ntrue\n```", "no later command uses"),
         ("```python\nprint(1)  # 2\n```", "prints otherwise"),

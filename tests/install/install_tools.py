@@ -2,8 +2,12 @@
 
 import os
 import re
+import shutil
 import subprocess
 
+import pytest
+
+import manual
 from harness import ROOT
 
 HEADERS = sorted((ROOT / "include").glob("*.h"))
@@ -56,6 +60,42 @@ def check_command(command, folder, device):
 
 def snippets(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def commands_left_to(test, *pages):
+    """The lines of the blocks that those pages leave to a pytest item. Each page must have one."""
+    lines = []
+    for page in pages:
+        blocks = manual.blocks_of(page)
+        (block,) = (each for each in blocks if str(each.argument).endswith(f"::{test.name}"))
+        lines += block.commands
+    return lines
+
+
+def follow(lines, **options):
+    """Runs them in one shell. Unlike `-e`, this also stops where the left of an `&&` fails."""
+    return run(
+        "bash", "-c", "".join(f"{line}\n[ $? = 0 ] || exit 1\n" for line in lines), **options
+    )
+
+
+SUDO = """#!/bin/sh
+case "$1 $2" in
+"apt install") exec "$@" --simulate ;;
+"make install") exec "$@" DESTDIR="$(dirname "$0")" ;;
+esac
+echo "the stand-in for sudo cannot make this harmless: $*" >&2
+exit 1
+"""
+
+
+def path_with_harmless_sudo(folder):
+    """A PATH whose `sudo` gains no rights, and changes nothing outside that folder."""
+    if not shutil.which("apt"):
+        pytest.skip("the README's commands are Debian's")
+    (folder / "sudo").write_text(SUDO)
+    (folder / "sudo").chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"
 
 
 def headers_hidden(folder):

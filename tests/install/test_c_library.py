@@ -1,8 +1,6 @@
 """`make install`, and programs outside the checkout that use what it gives."""
 
-import os
 import re
-import subprocess
 
 import pytest
 from install_tools import (
@@ -11,10 +9,13 @@ from install_tools import (
     VERSION,
     attempt,
     check_command,
+    commands_left_to,
     exported_names,
     files_in,
+    follow,
     headers_hidden,
     needed_libraries,
+    path_with_harmless_sudo,
     run,
     snippets,
 )
@@ -176,11 +177,19 @@ def test_vulkan_is_required_left_out_or_found_as_asked(tmp_path):
         assert said in output
 
 
-def test_the_manuals_commands_run_in_the_checkout():
-    """They are in this file so that they never build beside `make install`."""
-    variables = os.environ | vulkan_tools.environment() | {"MAKEFLAGS": "INSTALL=:"}
-    for page in "examples/lynx_hare/README.md", "examples/engine/README.md", "docs/development.md":
-        (block,) = (
-            each for each in manual.blocks_of(page) if "in_the_checkout" in str(each.argument)
-        )
-        subprocess.run(["sh", "-ec", block.text], cwd=ROOT, env=variables, check=True)
+# These are in this file so that they never build beside `make install`.
+
+
+def test_the_manuals_commands_run_in_the_checkout(request):
+    pages = "examples/lynx_hare/README.md", "examples/engine/README.md"
+    lines = commands_left_to(request.node, *pages, "docs/development.md", "docs/backends.md")
+    follow(lines, cwd=ROOT, MAKEFLAGS="INSTALL=:", **vulkan_tools.environment())
+
+
+def test_the_readmes_commands_build_run_and_install(request, tmp_path):
+    lines = commands_left_to(request.node, "README.md")
+    (tests,) = (line for line in lines if line.split("#")[0].strip() == "make test")
+    assert "stage make test" in manual.read(".ci/run").splitlines()
+    lines.remove(tests)
+    follow(lines, cwd=ROOT, MAKEFLAGS="INSTALL=:", PATH=path_with_harmless_sudo(tmp_path))
+    check_command(tmp_path / "usr/local/bin/adjoin", tmp_path, "cpu")

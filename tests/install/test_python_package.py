@@ -15,9 +15,12 @@ from install_tools import (
     VERSION,
     attempt,
     check_command,
+    commands_left_to,
     exported_names,
     files_in,
+    follow,
     headers_hidden,
+    path_with_harmless_sudo,
     run,
     snippets,
 )
@@ -131,6 +134,14 @@ def test_the_wheel_installs_runs_and_uninstalls(wheel, tmp_path):
     assert "2 programs" in run(programs / "adjoin", "fuzz", "--count", "2", cwd=tmp_path)
     run(sys.executable, "-m", "pip", "--python", programs / "python", "uninstall", "-y", "adjoin")
     assert [name for name in files_in(programs.parent) if "adjoin" in name] == []
+
+
+def test_the_readmes_commands_install_what_an_example_needs(source, building, request, tmp_path):
+    lines = commands_left_to(request.node, "README.md", "examples/README.md")
+    path = path_with_harmless_sudo(tmp_path)
+    follow(lines, cwd=source, PATH=path, PIP_COMPILE=0, **building)
+    assert (source / "run.png").read_bytes().startswith(b"\x89PNG")
+    check_environment(source / ".venv/bin", tmp_path, "cpu")
 
 
 def test_a_git_address_installs_with_vulkan(source, building, tmp_path):

@@ -2,6 +2,7 @@
 //
 // It runs each seed, and then RUNS mutants, which are the same each time. WORDS is a file of lines
 // to insert. An input that ends the process is left in the file `input`, in the current folder.
+// `fuzz_NAME FILE` runs that file alone, as libFuzzer does, and writes nothing.
 
 #define _DEFAULT_SOURCE
 
@@ -70,9 +71,7 @@ static void mutate(Input *input, const Input *words, const Input *other) {
 }
 
 // The copy ends where the input does, so that a sanitizer sees a read past it.
-static void run(const Input *input, int record) {
-    ssize_t size = (ssize_t)input->size;
-    CHECK(pwrite(record, input->bytes, input->size, 0) == size && !ftruncate(record, size), "");
+static void run(const Input *input) {
     uint8_t *copy = malloc(input->size + !input->size);
     CHECK(copy, "");
     LLVMFuzzerTestOneInput(memcpy(copy, input->bytes, input->size), input->size);
@@ -80,8 +79,14 @@ static void run(const Input *input, int record) {
 }
 
 int main(int count, char **arguments) {
-    CHECK(count > 3, "usage: fuzz_NAME RUNS WORDS SEED_FILE...");
     static Input words, input, other;
+    if (count == 2) {
+        read_input(arguments[1], &input);
+        run(&input);
+        printf("%s: no finding\n", arguments[1]);
+        return 0;
+    }
+    CHECK(count > 3, "usage: fuzz_NAME FILE, or fuzz_NAME RUNS WORDS SEED_FILE...");
     size_t runs = strtoul(arguments[1], NULL, 10), seed_count = (size_t)count - 3;
     char **seeds = arguments + 3;
     int record = open("input", O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
@@ -93,7 +98,9 @@ int main(int count, char **arguments) {
         read_input(seeds[below(2) ? seed : below(seed_count)], &other);
         for (size_t left = is_mutant ? 1 + below(2) : 0; left > 0; left--)
             mutate(&input, &words, &other);
-        run(&input, record);
+        ssize_t size = (ssize_t)input.size;
+        CHECK(pwrite(record, input.bytes, input.size, 0) == size && !ftruncate(record, size), "");
+        run(&input);
     }
     printf("%zu inputs\n", seed_count + runs);
     return remove("input");
