@@ -161,9 +161,11 @@ COLUMNS = {
     "passes": ["explain", "--device=interp"],
     "cpu": ["explain", "--device=cpu"],
     "llvm": ["explain", "--device=cpu"],
+    "whole": ["explain", "--device=cpu"],
     "spirv": ["build", "--target=spirv", "-o", "out"],
     "ptx": ["build", "--target=ptx:sm_80", "-o", "out"],
 }
+COLD = ("llvm", "whole")  # the columns that need an empty disk cache
 
 
 def cpu_seconds(words: list[str], folder: str, cache: str) -> float:
@@ -181,16 +183,18 @@ def cpu_seconds(words: list[str], folder: str, cache: str) -> float:
 
 
 def measure(source: str, flags: list[str], columns: list[str], rounds: int) -> dict[str, float]:
-    """LLVM's share is what a full disk cache saves. It is the slowest, and is measured once."""
+    """LLVM's share is what a full disk cache saves. Each round starts with an empty one."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.py").write_text(source)
         found = {}
-        if {"cpu", "llvm"} & set(columns):
-            found["llvm"] = cpu_seconds(COLUMNS["llvm"] + flags, folder, "cache")
-        for column in {"cpu" if column == "llvm" else column for column in columns}:
+        if {"cpu", *COLD} & set(columns):
+            caches = ["cache", *(f"cache{k}" for k in range(1, rounds) if set(columns) & set(COLD))]
+            found["llvm"] = min(cpu_seconds(COLUMNS["llvm"] + flags, folder, c) for c in caches)
+        for column in {"cpu" if column in COLD else column for column in columns}:
             words = COLUMNS[column] + flags
             found[column] = min(cpu_seconds(words, folder, "cache") for _ in range(rounds))
         if "llvm" in found:
+            found["whole"] = found["llvm"]
             found["llvm"] -= found["cpu"]
         return found
 
@@ -198,7 +202,9 @@ def measure(source: str, flags: list[str], columns: list[str], rounds: int) -> d
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
-    parser.add_argument("--columns", default=",".join(COLUMNS), help="default: %(default)s")
+    parser.add_argument(
+        "--columns", default="passes,cpu,llvm,spirv,ptx", help="default: %(default)s; or whole"
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies each N")
     parser.add_argument("--rounds", type=int, default=3, help="of which the fastest counts")
     options = parser.parse_args()

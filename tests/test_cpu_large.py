@@ -116,3 +116,58 @@ def test_only_a_large_task_is_cut_and_its_functions_do_not_grow_with_it():
 
     assert longest_function(200) < 1.5 * longest_function(60)
     assert not choices(Kernel(LARGE.format(steps=2), device="cpu").explain(), "code")
+
+
+CARRIED = """
+    Line = aj.types.NDArray[aj.f32, 1]
+
+    @aj.kernel
+    def carried(x: Line, y: aj.types.NDArray[aj.f32, 2], m: int):
+        for i in x:
+            zeros, ones = aj.Vector([0.0] * 20), aj.Vector([aj.f64(1)] * 20)
+            numbers = aj.Vector([k + 0.5 for k in range(20)])
+            spread = aj.Vector([m * (k + 2) for k in range(20)])
+            stepped = aj.Vector([i + k for k in range(20)])
+            counts = aj.Vector([aj.i8(m + k) for k in range(20)])
+            flags = aj.Vector([i > k for k in range(20)])
+            a = x[i]
+            for j in range(i % m):
+                for k in aj.static(range(20)):
+                    zeros[k] += a * k
+                    ones[k] += a + k
+                    numbers[k] *= a
+                    spread[k] += i
+                    stepped[k] += i % (k + 2)
+                    counts[k] += aj.i8(k + 1)
+                    flags[k] = flags[k] != (a * 9 > j + k)
+                for k in aj.static(range(2100)):
+                    a = aj.min(a + 0.001, 2 - a)
+            for k in aj.static(range(20)):
+                y[i, k] = zeros[k] + aj.f32(ones[k]) + numbers[k]
+                y[i, 20 + k] = spread[k] + 100 * stepped[k] + counts[k] + 0.5 * flags[k]
+"""
+
+
+def test_many_variables_of_each_kind_are_moved_by_tables(env):  # noqa: F811
+    arguments = {"x": np.linspace(0, 1, 21, dtype=np.float32), "m": 3}
+    arguments["y"] = np.zeros((21, 40), np.float32)
+    kernel = Kernel(CARRIED, device="cpu", env=env, flags=["--unchecked"])
+    expected = Kernel(CARRIED).run(**arguments)["y"]
+    np.testing.assert_allclose(kernel.run(**arguments)["y"], expected, rtol=1e-6)
+    assert kernel.explain_text("--after", "codegen").count("private constant") >= 18
+
+
+def test_a_large_nest_of_branches_saves_its_values_without_more_branches():
+    levels = [f"if a < {1 + k / 9}:\n{'    ' * (k + 3)}a = a * x[i] + 0.2" for k in range(40)]
+    nest = "".join(f"{'    ' * (k + 2)}{level}\n" for k, level in enumerate(levels))
+    source = (
+        "@aj.kernel\ndef nests(x: aj.types.NDArray[aj.f64, 1], y: aj.types.NDArray[aj.f64, 1]):\n"
+        "    for i in x:\n" + f"        a = x[i]\n{nest}        y[i] += a\n" * 3
+    )
+    arguments = {"x": np.random.default_rng(5).uniform(0.9, 1.3, 45), "y": zeros(45)}
+    kernel = Kernel(source, device="cpu", flags=["--unchecked"])
+    expected = Kernel(source).grad("x", "y", **arguments)["x.grad"]
+    np.testing.assert_allclose(kernel.grad("x", "y", **arguments)["x.grad"], expected, rtol=1e-11)
+    code = kernel.explain_text("--grad", "--after", "codegen")
+    assert ".part1(" in code
+    assert code.count("@llvm.vector.reduce.and") < 20

@@ -33,10 +33,14 @@ static Place place_of(Simd *simd, Value value) {
                    .shape = simd->plan.shapes[offset],
                    .is_private = ir_op(simd->function, access.memory) == OP_LOCAL,
                    .plan = simd->plan.accesses[value]};
-    // A gradient's records are in rows of one word for each lane of a worker.
+    // A gradient's records are in rows of one word for each lane of a worker. Outside loops a row
+    // stays in the cache, so there a large task blends, and saves LLVM a branch for each store.
+    // A load keeps its mask, since it may run with no lane active.
+    bool blends = access.value && simd->plan.has_parts && !simd->set->has_mask_registers &&
+                  !ir_loop_around(simd->function, ir_at(simd->function, value)->region);
     const Array *array = ir_array_of(simd->function, access.memory);
     bool is_saved = array && array->role == ARRAY_SAVED && place.shape.variation == AFFINE &&
-                    !takes_type(simd->set->masked_from, place.type);
+                    (!takes_type(simd->set->masked_from, place.type) || blends);
     place.is_own_row = place.plan.reach == REACH_VECTOR && (place.is_private || is_saved);
     return place;
 }

@@ -127,6 +127,8 @@ void hold_yielded_arguments(Simd *simd, const Region *body);
 
 // ---- The parts of a large task (parts.c)
 
+#define PARKING ((Term){POINTER, 1, "%parking"})
+
 // Writes each in order, in parts if the plan says so.
 void write_instructions(Simd *simd, Values values);
 
@@ -146,7 +148,9 @@ Variable open_cell(Simd *simd, Cell cell);
 void define_parked(Simd *simd, Value value, Cell cell);
 #define NO_PART UINT32_MAX
 
-// Loads a value that another part defines: its scalar if it has one, and otherwise its vector.
+// Where a value that another part defines is kept: its scalar if it has one, and otherwise its
+// vector.
+Cell park(Simd *simd, Slot *slot);
 Term unpark(Simd *simd, Slot *slot);
 
 // ---- Looking out for an interruption (lookout.c). Work is as base/watch.h counts it.

@@ -7,8 +7,6 @@
 
 #include "codegen/llvm/lanes.h"
 
-#define PARKING ((Term){POINTER, 1, "%parking"})
-
 // In values of our IR. A smaller run than the least is not worth a call.
 enum { LEAST_PART = 32, MOST_PART = 1024 };
 
@@ -30,7 +28,7 @@ Variable open_cell(Simd *simd, Cell cell) {
     return (Variable){cell.type, cell.lanes, byte_address(&simd->writer, PARKING, cell.offset)};
 }
 
-Term unpark(Simd *simd, Slot *slot) {
+Cell park(Simd *simd, Slot *slot) {
     Writer *writer = &simd->writer;
     if (!slot->cell.lanes) {
         Term term = slot->scalar.name ? slot->scalar : slot->vector;
@@ -40,7 +38,11 @@ Term unpark(Simd *simd, Slot *slot) {
         set_variable(writer, open_cell(simd, slot->cell), term);
         writer->out = here;
     }
-    return read_variable(writer, open_cell(simd, slot->cell));
+    return slot->cell;
+}
+
+Term unpark(Simd *simd, Slot *slot) {
+    return read_variable(&simd->writer, open_cell(simd, park(simd, slot)));
 }
 
 void define_parked(Simd *simd, Value value, Cell cell) {

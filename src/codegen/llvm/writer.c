@@ -199,6 +199,18 @@ Term constant_like(Writer *writer, Term like, Bits bits) {
     return constant(writer, like.type, like.lanes, bits);
 }
 
+Term constant_table(Writer *writer, const uint64_t *numbers, uint32_t count) {
+    Text *text = &writer->module->text;
+    const char *name = arena_format(writer->arena, "@table.%u", writer->module->tables++);
+    text_format(text, "\n%s = private constant [%u x i64] [", name, count);
+    for (uint32_t i = 0; i < count; i++) {
+        text_add(text, i ? ", i64 " : "i64 ");
+        add_number(text, numbers[i]);
+    }
+    text_add(text, "]\n");
+    return (Term){POINTER, 1, name};
+}
+
 Term steps(Writer *writer, Type type, uint32_t lanes, int64_t stride) {
     Text text = {.arena = writer->arena};
     for (uint32_t lane = 0; lane < lanes; lane++) {

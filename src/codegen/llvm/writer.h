@@ -29,7 +29,8 @@ typedef struct Term {
 
 typedef struct LlvmText {
     Text text;
-    Map functions;     // the names declared or defined so far
+    Map functions; // the names declared or defined so far
+    uint32_t tables;
     bool has_fma;      // of the target, as are the rest
     bool has_rounding; // floor and ceil are instructions
     bool has_mask_registers;
@@ -82,6 +83,9 @@ const char *mangled(Writer *writer, Term term);
 
 Term constant(Writer *writer, Type type, uint32_t lanes, Bits bits);
 Term constant_like(Writer *writer, Term like, Bits bits);
+
+// The address of an array of u64 that is added to the module.
+Term constant_table(Writer *writer, const uint64_t *numbers, uint32_t count);
 
 // The integer vector 0, stride, 2 * stride, and so on.
 Term steps(Writer *writer, Type type, uint32_t lanes, int64_t stride);
