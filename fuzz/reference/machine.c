@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "analysis/shapes.h"
+
 enum { MOST_WORK = 1 << 21 }; // elements computed, and terms of products
 
 void give_up(const Machine *machine, aj_status status, const char *reason) {
@@ -147,6 +149,20 @@ static Type subject_type(const Function *function, const Instruction *instructio
     return instruction->type;
 }
 
+// A variable has the shape of all that it may hold. A derivative is summed over that only after
+// the ops that read it, so terms that cancel there have been rounded first.
+static void broadcast_to_shape(Machine *machine, Value value) {
+    Tile *tile = &machine->values[value];
+    TileShape shape = tile_join(tile->shape, machine->shapes[value]);
+    if (tile_count(shape) == tile_count(tile->shape))
+        return;
+    Tile narrow = *tile;
+    *tile = (Tile){0};
+    resize_tile(machine, tile, shape);
+    for (uint32_t k = 0, columns = shape.extents[COLUMNS]; k < tile_count(shape); k++)
+        tile->items[k] = element_at(&narrow, k / columns, k % columns);
+}
+
 static void run_instruction(Machine *machine, Value value) {
     const Instruction *instruction = machine->at = ir_at(machine->function, value);
     Op op = instruction->op;
@@ -173,8 +189,12 @@ static void run_instruction(Machine *machine, Value value) {
 }
 
 static void run_region(Machine *machine, const Region *region) {
-    for (uint32_t i = 0; i < region->body.count; i++)
-        run_instruction(machine, region->body.items[i]);
+    for (uint32_t i = 0; i < region->body.count; i++) {
+        Value value = region->body.items[i];
+        run_instruction(machine, value);
+        if (ir_op(machine->function, value) == OP_LOAD)
+            broadcast_to_shape(machine, value);
+    }
 }
 
 // ---- Arguments and results
@@ -268,7 +288,8 @@ Expectation *run_reference(Arena *arena, const Case *subject, Leeway leeway) {
                        {.arena = arena},
                        NEW_ARRAY(arena, Tile, function->values.count),
                        NEW_ARRAY(arena, Place, function->values.count),
-                       .uses = ir_count_uses(function)};
+                       .uses = ir_count_uses(function),
+                       .shapes = find_shapes(function)};
     Cell **blocks = NEW_ARRAY(arena, Cell *, subject->blocks.count);
     for (uint32_t i = 0; i < subject->blocks.count; i++)
         blocks[i] = load_block(&machine, subject->blocks.items[i]);

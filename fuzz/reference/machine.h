@@ -43,6 +43,7 @@ typedef struct Machine {
     Tile *values;
     Place *places;            // for each value that names memory
     const uint32_t *uses;     // of each value
+    const TileShape *shapes;  // likewise
     uint32_t loop, iteration; // of the parallel loop; `loop` is zero in serial code
     uint32_t loops;
     uint64_t work;

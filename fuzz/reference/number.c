@@ -193,6 +193,13 @@ static Number join_product(Op op, Type type, const Number *operands, Number plai
     return hull(type, plain, sum_of_terms(type, &sum));
 }
 
+// So its product with a random number might be subnormal.
+static bool is_tiny(Type type, Number number) {
+    double size =
+        type_in(type, FLOATS) && !number.knowledge ? fabs(real_of_rank(type, number.low)) : 0;
+    return size > 0 && size < 0x1p-40;
+}
+
 Number apply_op(Leeway leeway, Op op, Type result, Type type, const Number *operands) {
     if (op == OP_SELECT) {
         Number chosen = operands[operands[0].low ? 1 : 2];
@@ -205,6 +212,8 @@ Number apply_op(Leeway leeway, Op op, Type result, Type type, const Number *oper
     if (knowledge) {
         bool is_alike = !type_in(type, FLOATS) || op == OP_CAST || op == OP_MUL;
         is_alike &= operands[0].low == operands[0].high && second.low == second.high;
+        is_alike &= !(leeway.flushes && op == OP_MUL &&
+                      (is_tiny(type, operands[0]) || is_tiny(type, second)));
         return (Number){.knowledge = is_alike ? knowledge : UNKNOWN};
     }
     Number number = apply_to_bounds(leeway, op, result, type, operands);
