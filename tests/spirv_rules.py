@@ -46,6 +46,8 @@ CAPABILITIES = {
     56: ("StorageImageWriteWithoutFormat", None, "shaderStorageImageWriteWithoutFormat"),
     61: ("GroupNonUniform", None, "subgroupBasic"),
     63: ("GroupNonUniformArithmetic", None, "subgroupArithmetic"),
+    64: ("GroupNonUniformBallot", None, "subgroupBallot"),
+    65: ("GroupNonUniformShuffle", None, "subgroupShuffle"),
     4433: ("StorageBuffer16BitAccess", "SPV_KHR_16bit_storage", "storageBuffer16BitAccess"),
     4448: ("StorageBuffer8BitAccess", "SPV_KHR_8bit_storage", "storageBuffer8BitAccess"),
     4464: ("DenormPreserve", "SPV_KHR_float_controls", None),

@@ -102,10 +102,14 @@ def test_a_seed_gives_the_same_run_and_a_longer_one_reaches_more_pairs(tmp_path)
 # ---- Cases
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda path: path.stem)
+def flags_of(case):
+    return re.search(r"^# Found with (.*)\.$", case.read_text(), re.M)[1].split()
+
+
+# The device is in the name, so that the matrix of drivers runs the case on each of its kind.
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.stem}-{flags_of(case)[-1]}")
 def test_a_case_that_once_failed_agrees(case, tmp_path):
-    flags = re.search(r"^# Found with (.*)\.$", case.read_text(), re.M)[1].split()
-    assert_no_finding(fuzz(tmp_path, case, *flags), 1)
+    assert_no_finding(fuzz(tmp_path, case, *flags_of(case)), 1)
 
 
 def test_the_manuals_case_runs_on_every_side_however_it_was_saved(tmp_path):

@@ -67,8 +67,9 @@ def test_the_lanes_of_a_row_meet_at_its_cell():
 
 @pytest.mark.parametrize("mask", ["", "subgroupArithmetic"])
 def test_ones_survive_beside_a_large_sum_just_if_their_lanes_meet(mask):
-    y = kernel("row_sums", mask).run(x=np.ones((2, 257), "f4"), y=np.full(2, 2**24, "f4"))["y"]
-    assert (y > 2**24).tolist() == 2 * [has("subgroupArithmetic", mask)]
+    sums = np.full(4097, 2**24, "f4")  # too many for a workgroup to have a copy
+    y = kernel("row_sums", mask).run(x=np.ones((2, 257), "f4"), y=sums)["y"]
+    assert (y[:2] > 2**24).tolist() == 2 * [has("subgroupArithmetic", mask)]
 
 
 def test_a_device_that_is_no_gpu_says_so():

@@ -10,6 +10,7 @@ typedef struct ReverseOptions {
     // memory back as the task found it. Shared arrays are always put back.
     bool bare;
     bool lockstep;        // as in Target
+    bool has_slow_memory; // likewise
     bool save_everything; // recomputes nothing, for comparison
     Notes *notes;
 } ReverseOptions;

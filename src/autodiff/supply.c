@@ -10,8 +10,15 @@
 
 #include "autodiff/plan.h"
 
-// In simple ops. A save is a store, a load, and the room that they take in the cache.
-enum { SAVE_COST = 16, LOAD_COST = 2, DIVISION_COST = 10, ELEMENTARY_COST = 24 };
+// In simple ops. A save is a store, a load, and the room that they take in the cache. No cache
+// holds the saves of all of a GPU's threads, and it does some 60 ops while 8 bytes pass to memory.
+enum {
+    SAVE_COST = 16,
+    SLOW_SAVE_COST = 64,
+    LOAD_COST = 2,
+    DIVISION_COST = 10,
+    ELEMENTARY_COST = 24
+};
 
 // The backward sweep has leaves and counters without asking.
 static bool is_at_hand(const Function *forward, Value value) {
@@ -63,10 +70,11 @@ static void list_payments(Plan *plan, Trader *traders, Value value) {
     const Function *forward = plan->forward;
     const Instruction *instruction = ir_at(forward, value);
     Value loop = ir_loop_around(forward, instruction->region);
-    traders[value].asked = loop && !plan->supply[value] ? SAVE_COST : 0;
-    if (!loop || cost_of(instruction) >= SAVE_COST || !can_recompute(plan, value))
+    int save_cost = plan->options.has_slow_memory ? SLOW_SAVE_COST : SAVE_COST;
+    traders[value].asked = loop && !plan->supply[value] ? save_cost : 0;
+    if (!loop || cost_of(instruction) >= save_cost || !can_recompute(plan, value))
         return;
-    traders[value].offered = SAVE_COST - cost_of(instruction);
+    traders[value].offered = save_cost - cost_of(instruction);
     for (uint32_t i = 0; i <= source_count(instruction); i++) {
         Value price = i == 0 ? value : instruction->operands.items[i - 1];
         if (is_at_hand(forward, price) || plan->supply[price] ||

@@ -1,16 +1,16 @@
 #include "codegen/combining.h"
 
+#include <stdlib.h>
+
 #include "analysis/uniformity.h"
 
 typedef struct Planner {
     const Survey *survey;
     Combining plan;
-    Types types;
-    const char *lack;
     const Shape *shapes;
     Values *rivals;   // for each memory group, its accesses but the adds whose results are unused
     uint32_t *drifts; // see find_drifts
-    Map batches;      // from a region, an array and a drift, to the latest add of their batch
+    Map rounds;       // from what their writes have in common, to the latest
 } Planner;
 
 // Numbers each value, so that two integers with one number differ by the same amount in every lane.
@@ -50,6 +50,8 @@ static bool may_be_same_cell(const Function *function, Access a, Access b) {
     Offset second = split_offset(function, b);
     return a.memory != b.memory || first.value || second.value || first.constant == second.constant;
 }
+
+// ---- Totals and meetings
 
 // An atomic that is put off, or left to another lane, loses its order among its thread's accesses.
 static const char *decline_combining(const Planner *planner, Value atomic) {
@@ -97,54 +99,191 @@ static const char *plan_total(Planner *planner, Value atomic) {
     return NULL;
 }
 
-static const char *plan_meeting(Planner *planner, Value add) {
-    const Survey *survey = planner->survey;
-    const Instruction *instruction = ir_at(survey->function, add);
-    Access access = ir_access(survey->function, add);
-    if (instruction->op != OP_ATOMIC_ADD)
+static Shape shape_of(const Planner *planner, Value access) {
+    return planner->shapes[ir_access(planner->survey->function, access).indices.items[0]];
+}
+
+static Type offset_type(const Function *function, Value access) {
+    return ir_type(function, ir_access(function, access).indices.items[0]);
+}
+
+static const char *decline_meeting(const Planner *planner, Value add) {
+    const Function *function = planner->survey->function;
+    const Facilities *facilities = &planner->plan.facilities;
+    if (ir_op(function, add) != OP_ATOMIC_ADD)
         return "only adds are combined where the address may differ";
-    if (planner->shapes[access.indices.items[0]].variation == AFFINE)
+    if (shape_of(planner, add).variation == AFFINE)
         return "neighbouring iterations add to different elements";
-    if (!type_in(instruction->type, planner->types) ||
-        !type_in(ir_type(survey->function, access.indices.items[0]), planner->types))
-        return planner->lack;
-    uintptr_t key[] = {(uintptr_t)instruction->region, access.memory,
-                       planner->drifts[access.indices.items[0]]};
-    Word *latest = map_insert(survey->arena, &planner->batches, key, sizeof(key));
-    Combination *combination = &planner->plan.combinations[add];
-    Values *earlier = &planner->plan.combinations[latest->number].batch;
-    if (earlier->count < MOST_BATCHED) {
-        combination->batch = *earlier;
-        *earlier = NO_VALUES;
-    }
-    PUSH(survey->arena, &combination->batch, add);
-    combination->is_batched = true;
-    combination->is_uniform = planner->shapes[access.indices.items[0]].variation == UNIFORM;
-    latest->number = add;
+    bool has_types = type_in(ir_type(function, add), facilities->meeting_types) &&
+                     type_in(offset_type(function, add), facilities->meeting_types);
+    return has_types ? NULL : facilities->no_meeting;
+}
+
+// Returns whether it is an add that may wait, and that no total serves.
+static bool plan_atomic(Planner *planner, Value atomic) {
+    Combination *combination = &planner->plan.combinations[atomic];
+    combination->reason = decline_combining(planner, atomic);
+    if (combination->reason)
+        return false;
+    const char *no_total = plan_total(planner, atomic);
+    const char *no_meeting = no_total ? decline_meeting(planner, atomic) : NULL;
+    combination->reason = no_meeting ? no_meeting : no_total;
+    combination->meets = no_total && !no_meeting;
+    return no_total && ir_op(planner->survey->function, atomic) == OP_ATOMIC_ADD;
+}
+
+// ---- Shared memory
+
+static bool has_room(const Combining *plan, const uint32_t pitches[POOLS], uint64_t more_bytes) {
+    uint64_t bytes = more_bytes;
+    for (uint32_t pool = 0; pool < POOLS; pool++)
+        bytes += (plan->pool_sizes[pool] + (uint64_t)plan->facilities.threads * pitches[pool])
+                 << (2 + pool);
+    bytes += pitches[0] || pitches[1] ? plan->facilities.threads * sizeof(int32_t) : 0;
+    return bytes <= plan->facilities.shared_bytes;
+}
+
+static uint32_t take_shared(Combining *plan, uint32_t pool, uint32_t count) {
+    return (plan->pool_sizes[pool] += count) - count;
+}
+
+const SharedCopy *find_copy(const Combining *plan, const Function *function, Value access) {
+    for (uint32_t i = 0; i < plan->copies.count; i++)
+        if (ir_operand(function, plan->copies.items[i].add, 0) == ir_operand(function, access, 0))
+            return &plan->copies.items[i];
     return NULL;
 }
 
-static void plan_atomic(Planner *planner, Value atomic) {
-    const char *reason = decline_combining(planner, atomic);
-    if (!reason) {
-        const char *no_total = plan_total(planner, atomic);
-        const char *no_meeting = no_total ? plan_meeting(planner, atomic) : NULL;
-        reason = no_meeting ? no_meeting : no_total;
-    }
-    planner->plan.combinations[atomic].reason = reason;
+// Returns why the array has no copy, or NULL.
+static const char *plan_copy(Planner *planner, Value add) {
+    const Survey *survey = planner->survey;
+    const Function *function = survey->function;
+    Combining *plan = &planner->plan;
+    Type type = ir_type(function, add);
+    if (find_copy(plan, function, add))
+        return NULL;
+    if (function->body.arguments.count == 1 && shape_of(planner, add).variation == AFFINE &&
+        !ir_loop_around(function, ir_at(function, add)->region))
+        return "each iteration adds to an element of its own";
+    if (planner->rivals[ir_group_accessed(function, add)].count)
+        return "the task also uses the array in another way";
+    uint64_t size = MAX(array_most_elements(function->kernel, ir_array_accessed(function, add)), 1);
+    if (size > LARGEST_SIZE_CLASS || offset_type(function, add) != AJ_I32)
+        return "the array may be large, or has gaps";
+    if (type_width(type) < 32 || !type_in(type, plan->facilities.copy_types))
+        return "shared memory has no atomics of this type";
+    if (plan->copies.count == MOST_BATCHED ||
+        !has_room(plan, plan->pitches, size * type_size(type)))
+        return "shared memory is full";
+    PUSH(survey->arena, &plan->copies,
+         (SharedCopy){add, take_shared(plan, pool_of(type), (uint32_t)size), (uint32_t)size});
+    return NULL;
 }
 
-Combining plan_combining(const Survey *survey, Types types, const char *lack) {
+// Returns why a streak of several writes is not spread, or NULL.
+static const char *plan_spreading(Planner *planner, Streak streak) {
+    const Function *function = planner->survey->function;
+    Combining *plan = &planner->plan;
+    Value first = streak.writes.items[0];
+    Type type = ir_type(function, ir_operand(function, first, 0));
+    Shape shape = shape_of(planner, first);
+    if (shape.variation != VARYING && llabs(shape.stride) < streak.writes.count)
+        return "neighbouring iterations write to the same sectors";
+    if (type_width(type) < 32 || offset_type(function, first) != AJ_I32)
+        return "the elements are narrow, or the offsets wide";
+    if (!plan->facilities.width)
+        return plan->facilities.no_exchange;
+    if (ir_op(function, first) == OP_STORE && !streak.is_final && !plan->facilities.orders_arrays)
+        return "the iteration may reach these elements again";
+    // An odd pitch puts the rows in different banks.
+    uint32_t pitches[POOLS] = {plan->pitches[0], plan->pitches[1]};
+    pitches[pool_of(type)] = MAX(pitches[pool_of(type)], streak.writes.count | 1);
+    if (!has_room(plan, pitches, 0))
+        return "shared memory is full";
+    plan->pitches[pool_of(type)] = pitches[pool_of(type)];
+    plan->exchanges = true;
+    return NULL;
+}
+
+static void lay_out_boards(Combining *plan) {
+    uint32_t threads = plan->facilities.threads;
+    plan->origins = take_shared(plan, 0, plan->pitches[0] || plan->pitches[1] ? threads : 0);
+    for (uint32_t pool = 0; pool < POOLS; pool++)
+        plan->boards[pool] = take_shared(plan, pool, threads * plan->pitches[pool]);
+}
+
+// ---- Rounds
+
+static uint32_t drift_of(const Planner *planner, Value access) {
+    return planner->drifts[ir_access(planner->survey->function, access).indices.items[0]];
+}
+
+static Round *find_round(Planner *planner, Values writes) {
+    const Function *function = planner->survey->function;
+    Combining *plan = &planner->plan;
+    Value first = writes.items[0];
+    if (!plan->combinations[first].meets)
+        return NEW(planner->survey->arena, Round);
+    bool is_in_unison = shape_of(planner, first).variation == UNIFORM &&
+                        writes.count <= plan->facilities.width &&
+                        offset_type(function, first) == AJ_I32;
+    uintptr_t key[] = {(uintptr_t)ir_at(function, first)->region, ir_type(function, first),
+                       is_in_unison ? NO_VALUE : ir_operand(function, first, 0),
+                       is_in_unison ? 0 : drift_of(planner, first)};
+    Word *latest = map_insert(planner->survey->arena, &planner->rounds, key, sizeof(key));
+    Round *round = latest->pointer;
+    uint32_t most = is_in_unison ? MIN(plan->facilities.width, MOST_BATCHED) : MOST_BATCHED;
+    if (!round || round->count + writes.count > most)
+        round = latest->pointer = NEW(planner->survey->arena, Round);
+    round->is_in_unison = is_in_unison;
+    plan->exchanges |= is_in_unison;
+    return round;
+}
+
+static void join_round(Planner *planner, Values writes, Value last) {
+    const Function *function = planner->survey->function;
+    Arena *arena = planner->survey->arena;
+    Value first = writes.items[0];
+    Round *round = find_round(planner, writes);
+    uint32_t index = 0;
+    for (; index < round->batches.count; index++) {
+        Value other = round->batches.items[index].writes.items[0];
+        if (ir_operand(function, other, 0) == ir_operand(function, first, 0) &&
+            drift_of(planner, other) == drift_of(planner, first))
+            break;
+    }
+    if (index == round->batches.count)
+        PUSH(arena, &round->batches, (Batch){.meets = planner->plan.combinations[first].meets});
+    Batch *batch = &round->batches.items[index];
+    batch->starts |= 1U << batch->writes.count;
+    for (uint32_t i = 0; i < writes.count; i++) {
+        PUSH(arena, &batch->writes, writes.items[i]);
+        planner->plan.combinations[writes.items[i]].round = round;
+    }
+    round->count += writes.count;
+    round->last = last;
+}
+
+static void plan_streak(Planner *planner, Streak streak, Value last) {
+    Combination *combinations = planner->plan.combinations;
+    bool is_copied = find_copy(&planner->plan, planner->survey->function, last);
+    bool may_spread = streak.writes.count > 1 && !is_copied && !planner->survey->task->cooperates;
+    const char *reason = may_spread ? plan_spreading(planner, streak) : NULL;
+    for (uint32_t i = 0; may_spread && i < streak.writes.count; i++) {
+        combinations[streak.writes.items[i]].is_spread = !reason;
+        combinations[streak.writes.items[i]].why_direct = reason;
+    }
+    if (is_copied || combinations[last].is_spread || combinations[last].meets)
+        join_round(planner, streak.writes, last);
+}
+
+// ---- The plan
+
+// Lists the atomics and their rivals, and marks the stores that might be spread.
+static void list_writes(Planner *planner, bool *may_wait) {
+    const Survey *survey = planner->survey;
     const Function *function = survey->function;
-    Planner planner = {.survey = survey,
-                       .plan.combinations =
-                           NEW_ARRAY(survey->arena, Combination, function->values.count),
-                       .types = types,
-                       .lack = lack,
-                       .shapes = analyse_uniformity(survey->arena, function, LAYOUT_ROWS),
-                       .drifts = find_drifts(survey),
-                       .rivals = NEW_ARRAY(survey->arena, Values, function->values.count)};
-    Values *atomics = &planner.plan.atomics;
+    bool wants_stores = survey->task->lanes > 1 && !planner->plan.facilities.has_packs;
     for (Value value = 1; value < function->values.count; value++) {
         Op op = ir_op(function, value);
         Value memory = op_is(op, READS | WRITES) ? ir_operand(function, value, 0) : NO_VALUE;
@@ -152,11 +291,49 @@ Combining plan_combining(const Survey *survey, Types types, const char *lack) {
         if (!array || array->role >= ARRAY_STATUS)
             continue;
         if (op != OP_ATOMIC_ADD || survey->uses[value])
-            PUSH(survey->arena, &planner.rivals[ir_memory_group(function, memory)], value);
+            PUSH(survey->arena, &planner->rivals[ir_memory_group(function, memory)], value);
         if (op_is_atomic(op))
-            PUSH(survey->arena, atomics, value);
+            PUSH(survey->arena, &planner->plan.atomics, value);
+        may_wait[value] = op == OP_STORE && wants_stores && !survey->task->cooperates &&
+                          !ir_is_texel_buffer(function, memory);
     }
-    for (uint32_t i = 0; i < atomics->count; i++)
-        plan_atomic(&planner, atomics->items[i]);
-    return planner.plan;
+}
+
+Combining plan_combining(const Survey *survey, Facilities facilities) {
+    const Function *function = survey->function;
+    uint32_t count = function->values.count;
+    Planner planner = {.survey = survey,
+                       .plan = {.facilities = facilities,
+                                .combinations = NEW_ARRAY(survey->arena, Combination, count)},
+                       .shapes = analyse_uniformity(survey->arena, function, LAYOUT_ROWS),
+                       .drifts = find_drifts(survey),
+                       .rivals = NEW_ARRAY(survey->arena, Values, count)};
+    Combining *plan = &planner.plan;
+    bool *may_wait = NEW_ARRAY(survey->arena, bool, count);
+    list_writes(&planner, may_wait);
+    for (uint32_t i = 0; i < plan->atomics.count; i++) {
+        Value atomic = plan->atomics.items[i];
+        may_wait[atomic] = plan_atomic(&planner, atomic);
+        if (may_wait[atomic] && !survey->task->cooperates)
+            plan->combinations[atomic].why_direct = plan_copy(&planner, atomic);
+    }
+    const Streak *streaks = find_streaks(survey, may_wait);
+    for (Value value = 1; value < count; value++)
+        if (streaks[value].writes.count)
+            plan_streak(&planner, streaks[value], value);
+    lay_out_boards(plan);
+    return *plan;
+}
+
+void note_writes(const Combining *plan, const Function *function, Notes *notes) {
+    for (Value value = 1; value < function->values.count; value++) {
+        const Combination *way = &plan->combinations[value];
+        const Location *location = ir_at(function, value)->location;
+        if (way->is_spread)
+            notes_add(notes, (Note){"write", "spread", NULL, location});
+        else if (way->round && find_copy(plan, function, value))
+            notes_add(notes, (Note){"write", "copy", NULL, location});
+        else if (way->why_direct)
+            notes_add(notes, (Note){"write", "direct", way->why_direct, location});
+    }
 }

@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // The most iterations in one dispatch.
@@ -20,3 +21,11 @@ typedef struct Axis {
 
 // For a dispatch that begins at iteration `first`, in row-major order.
 void describe_axes(Axis *axes, uint32_t count, const uint64_t *trips, uint64_t first);
+
+// Large dispatches take turns to go forward and backward through their iterations, so that each
+// begins with what the last has left in the cache. A small one keeps its order, and with it the
+// rounding of its sums. Returns whether this one goes backward.
+static inline bool take_turn(bool *went_backward, uint32_t count) {
+    enum { FEWEST_TO_TURN = 1 << 16 };
+    return count >= FEWEST_TO_TURN && (*went_backward = !*went_backward);
+}

@@ -145,9 +145,9 @@ static Function *settle(const Pipeline *pipeline, Function *f) {
 }
 
 static Task differentiate(const Pipeline *pipeline, const Task *forward, bool bare) {
-    ReverseOptions options = {bare,
-                              pipeline->target->lockstep && forward->body->body.arguments.count,
-                              pipeline->save_everything, pipeline->notes};
+    ReverseOptions options = {
+        bare, pipeline->target->lockstep && forward->body->body.arguments.count,
+        pipeline->target->has_slow_memory, pipeline->save_everything, pipeline->notes};
     Task task = reverse_task(forward, options);
     task.place = forward->place;
     Function *f = made(pipeline, "reverse", task.body);

@@ -64,6 +64,21 @@ uint32_t kernel_primal_array(const Kernel *kernel, uint32_t array) {
     return array;
 }
 
+uint64_t array_most_elements(const Kernel *kernel, const Array *array) {
+    const Array *values =
+        &kernel->arrays
+             .items[kernel_primal_array(kernel, (uint32_t)(array - kernel->arrays.items))];
+    if (!array->contiguous || array->format)
+        return UINT64_MAX;
+    uint64_t count = 1;
+    for (uint32_t axis = 0; axis < array->rank; axis++) {
+        if (array->extents[axis] == AJ_ANY)
+            return values->size_class ? values->size_class : UINT64_MAX;
+        count *= (uint64_t)array->extents[axis];
+    }
+    return count;
+}
+
 Modes array_modes(const Array *array) {
     if (array->role == ARRAY_SHARED)
         return REVERSE_MODE | FORWARD_MODE;

@@ -8,6 +8,7 @@
 #define NO_ARRAY UINT32_MAX
 
 enum { LINE_ALIGNMENT = 16 };
+enum { SMALLEST_SIZE_CLASS = 1024, LARGEST_SIZE_CLASS = 4096 }; // and there is no other
 
 typedef VECTOR(uint32_t) ArrayList; // indices into Kernel.arrays
 
@@ -38,6 +39,9 @@ typedef struct Array {
     // elements are neighbours, in lines that begin and end at multiples of LINE_ALIGNMENT bytes.
     // Its extents and strides are then positive, and at most 2^30 and 2^36.
     uint32_t aligned_axis;
+    // If the target heeds size and tasks may scatter adds to it or to its gradient: a number of
+    // elements that it does not exceed. Or zero.
+    uint32_t size_class;
     // With a format, `type` is not that of memory (opt/formats.c), and channels are the last axis.
     TexelFormat format;
     Type wraps;                 // once `type` is f32, the declared type if sums wrap in it
@@ -159,6 +163,9 @@ uint32_t kernel_add_tangent(Kernel *kernel, uint32_t array);
 
 // The array whose gradient, tangent, or gradient's tangent this is; otherwise the array itself.
 uint32_t kernel_primal_array(const Kernel *kernel, uint32_t array);
+
+// A number that each offset in the array is below, and no offset is negative. Or UINT64_MAX.
+uint64_t array_most_elements(const Kernel *kernel, const Array *array);
 
 // The modes in which a derivative flows through an array. To the others it is a constant,
 // whatever was stored in it.

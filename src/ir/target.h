@@ -68,6 +68,8 @@ typedef struct Target {
     bool cuts_loops_short;   // its driver may end loops early, with no sign
     bool breaks_on_runs;     // of 64-bit elements: its driver crashes
     bool heeds_alignment;    // a kernel with tiles is specialised on Array.aligned_axis
+    bool heeds_size;         // a kernel that scatters is specialised on Array.size_class
+    bool has_slow_memory;    // beside its arithmetic, so a gradient recomputes more
     Types types;             // what it can compute and store; its back end refuses any other
     Types atomics[OP_COUNT]; // for each atomic op, the types that its back end takes
     const char *tactic;      // for tile products, by the user's wish; or NULL

@@ -359,6 +359,14 @@ void key_alignments(aj_kernel *kernel) {
     }
 }
 
+void key_size(aj_kernel *kernel, uint32_t parameter) {
+    const View *view = view_in_slot(kernel, parameter);
+    uint64_t count = view ? view_count(view) : UINT64_MAX;
+    kernel->keys[parameter].size_class = count <= SMALLEST_SIZE_CLASS  ? SMALLEST_SIZE_CLASS
+                                         : count <= LARGEST_SIZE_CLASS ? LARGEST_SIZE_CLASS
+                                                                       : 0;
+}
+
 // An array's layout is fixed, and it can only gain derivatives.
 static uint64_t stamp_of(const aj_context *context, const aj_argument *argument) {
     if (!argument || argument->kind != AJ_ARGUMENT_ARRAY)
@@ -418,5 +426,8 @@ void match_arguments(aj_kernel *kernel, const aj_argument *arguments, size_t cou
     find_overlaps(kernel);
     if (kernel->heeds_alignment)
         key_alignments(kernel);
+    for (uint32_t i = 0; i < signature->parameters.count; i++)
+        if (kernel->heeds_size[i])
+            key_size(kernel, i);
     kernel->has_stamps = is_plain;
 }

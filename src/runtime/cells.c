@@ -17,6 +17,10 @@ static uint64_t cells_end(const Cells *cells) {
     return end;
 }
 
+Cells cells_hull(const Cells *cells) {
+    return cells_run(cells->start, cells_end(cells) - cells->start);
+}
+
 bool cells_contain(const Cells *outer, const Cells *inner) {
     return outer->rank ? !memcmp(outer, inner, sizeof(Cells))
                        : outer->start <= inner->start && cells_end(inner) <= cells_end(outer);

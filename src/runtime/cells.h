@@ -29,6 +29,9 @@ static inline Cells cells_run(uint64_t start, uint64_t size) {
 
 uint64_t cells_size(const Cells *cells);
 
+// The one run from the first of the cells to the last.
+Cells cells_hull(const Cells *cells);
+
 // May say no of strided cells that do contain the others.
 bool cells_contain(const Cells *outer, const Cells *inner);
 

@@ -35,6 +35,7 @@ aj_kernel *module_add_kernel(aj_module *module, const Signature *signature) {
     aj_kernel *kernel = NEW(&module->arena, aj_kernel);
     *kernel = (aj_kernel){.module = module, .signature = signature, .next = module->kernels};
     kernel->matched = NEW_ARRAY(&module->arena, const aj_argument *, count);
+    kernel->heeds_size = NEW_ARRAY(&module->arena, bool, count);
     kernel->stamps = NEW_ARRAY(&module->arena, uint64_t, count);
     kernel->keys = NEW_ARRAY(&module->arena, ArgumentKey, count);
     kernel->slots = NEW_ARRAY(&module->arena, ArgumentSlot, (size_t)LAYER_COUNT * count);

@@ -27,6 +27,7 @@ typedef struct ArgumentKey {
     bool has[LAYER_COUNT];
     bool differs[LAYER_COUNT]; // what it derives from overlaps another, but it does not alike
     uint8_t aligned_axes[LAYER_COUNT]; // as in Array, if the kernel heeds alignment
+    uint32_t size_class;               // likewise, if it heeds this argument's size
     bool contiguous, large, overlaps_itself;
     bool carries_tangents; // it has some, and forward mode is on
     bool severs_tangents;  // and the tape is recording an entry that has no gradient
@@ -128,6 +129,7 @@ struct aj_kernel {
     aj_kernel *next;
     bool launched;        // forward, at any time
     bool heeds_alignment; // since a variant turned out to have tiles
+    bool *heeds_size;     // for each parameter, since one turned out to scatter to it
 
     // Room for matching one call's arguments, for each parameter.
     const aj_argument **matched;
@@ -171,8 +173,9 @@ aj_kernel *module_add_kernel(aj_module *module, const Signature *signature);
 void match_arguments(aj_kernel *kernel, const aj_argument *arguments, size_t count, bool defaults,
                      bool gradients);
 
-// The part of that which fills in ArgumentKey.aligned_axes.
+// The parts of that which fill in ArgumentKey.aligned_axes and size_class.
 void key_alignments(aj_kernel *kernel);
+void key_size(aj_kernel *kernel, uint32_t parameter);
 
 // The text follows the parameter's name.
 PRINTF(3)

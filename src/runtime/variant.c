@@ -116,6 +116,50 @@ static void heed_alignment(Variant *variant) {
                 variant->keys[slot % count].aligned_axes[slot / count];
 }
 
+// Whether an access may become an add that other iterations contend for, here or in a gradient.
+static bool may_scatter(const Function *body, Value access) {
+    Op op = ir_op(body, access);
+    const Array *array =
+        op == OP_LOAD || op == OP_ATOMIC_ADD ? ir_array_accessed(body, access) : NULL;
+    Values counters = body->body.arguments;
+    if (!array || array->role != ARRAY_ARGUMENT || !array->rank || array->extents[0] != AJ_ANY ||
+        (op == OP_LOAD && array->gradient == NO_ARRAY) || !counters.count)
+        return false;
+    Values indices = ir_access(body, access).indices;
+    uint32_t owned = 0;
+    bool is_constant = true;
+    for (uint32_t i = 0; i < indices.count; i++) {
+        Value index = indices.items[i];
+        index = ir_op(body, index) == OP_CAST ? ir_operand(body, index, 0) : index;
+        owned += owned < counters.count && index == counters.items[owned];
+        is_constant &= ir_op(body, index) == OP_CONSTANT;
+    }
+    return owned < counters.count && !is_constant;
+}
+
+// So only such kernels are compiled anew for a larger array. Once an argument is heeded, its key
+// has its class, even in a report, which has no arguments.
+static void heed_size(Variant *variant, uint32_t parameter) {
+    aj_kernel *kernel = variant->owner;
+    if (!kernel->heeds_size[parameter]) {
+        kernel->heeds_size[parameter] = true;
+        key_size(kernel, parameter);
+        variant->keys[parameter].size_class = kernel->keys[parameter].size_class;
+    }
+    variant->kernel->arrays.items[variant->bindings[parameter].index].size_class =
+        variant->keys[parameter].size_class;
+}
+
+static void heed_sizes(Variant *variant) {
+    for (uint32_t i = 0; i < variant->tasks.count; i++) {
+        const Function *body = variant->tasks.items[i].body;
+        bool is_plain = !ir_has_tiles(body);
+        for (Value value = 1; is_plain && value < body->values.count; value++)
+            if (may_scatter(body, value))
+                heed_size(variant, ir_array_accessed(body, value)->source);
+    }
+}
+
 bool is_in_frame(const Kernel *kernel, uint32_t array) {
     return kernel->arrays.items[kernel_primal_array(kernel, array)].role == ARRAY_SHARED;
 }
@@ -182,6 +226,8 @@ void variant_create(Pipeline *pipeline, aj_kernel *kernel, Variant **made) {
         compile_tasks(pipeline, variant->kernel, kernel->signature, variant->bindings, written);
     if (pipeline->target->heeds_alignment)
         heed_alignment(variant);
+    if (pipeline->target->heeds_size)
+        heed_sizes(variant);
     variant_finish(variant, written);
 }
 

@@ -1,5 +1,5 @@
 # Found with --device vulkan.
-# It lost NVIDIA's device.
+# NVIDIA's compiler left out the upper half of the loop's trips.
 # block m4 i8 1 zeros 7601
 # number n2 18446744073709551614
 # view x5 m4 offset 0 shape 1,1 strides 1,1

@@ -35,11 +35,11 @@ static void pack(const Prebuilt *prebuilt, const Launch *launch) {
     if (!strcmp(kind.name, "vulkan")) {
         const EntryPoint *entry = (const EntryPoint *)prebuilt->entries + launch->task;
         Dispatch dispatch = {launch->trips,  launch->first, count,  0,
-                             launch->inputs, places,        places, 0};
+                             launch->inputs, places,        places, .spill = 0};
         CHECK(spirv_pack_arguments(entry, &dispatch, bytes = malloc(entry->size)), "");
     } else {
         const PtxEntry *entry = (const PtxEntry *)prebuilt->entries + launch->task;
-        PtxDispatch dispatch = {launch->trips, launch->first, count, 0, launch->inputs};
+        PtxDispatch dispatch = {launch->trips, launch->first, count, .inputs = launch->inputs};
         bytes = calloc(entry->words, sizeof(uint64_t));
         CHECK(ptx_pack_arguments(entry, &dispatch, bytes), "");
     }

@@ -72,6 +72,10 @@ static Names property_names(VkPhysicalDevice physical) {
         add(&names, "subgroupBasic");
     if (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT)
         add(&names, "subgroupArithmetic");
+    if (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_BALLOT_BIT)
+        add(&names, "subgroupBallot");
+    if (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT)
+        add(&names, "subgroupShuffle");
     return names;
 }
 

@@ -32,11 +32,17 @@ void ptx_list_maps(PtxEntry *entry, Arena *lasting) {
 
 // ---- The entry's end
 
-Operand ptx_read_word(Emitter *emitter, Type type, uint32_t word) {
-    Operand address = ptx_spell(emitter, (Address){emitter->arguments, 8 * (int64_t)word});
+static Operand read_at(Emitter *emitter, Type type, int64_t offset) {
+    Operand address = ptx_spell(emitter, (Address){emitter->arguments, offset});
     return ptx_result(emitter, type, "ld.%s.%s $, %s",
                       emitter->entry->spills ? "global.nc" : "param", ptx_stored(type), address);
 }
+
+Operand ptx_read_word(Emitter *emitter, Type type, uint32_t word) {
+    return read_at(emitter, type, 8 * (int64_t)word);
+}
+
+Operand ptx_read_turn(Emitter *emitter) { return read_at(emitter, AJ_U32, 8 * WORD_COUNT + 4); }
 
 void ptx_read_arguments(Emitter *emitter) {
     const Task *task = emitter->task;
@@ -147,7 +153,7 @@ static bool may_pack(const PtxEntry *entry, const PtxDispatch *dispatch, const u
 uint32_t ptx_pack_arguments(const PtxEntry *entry, const PtxDispatch *dispatch, uint64_t *words) {
     const Task *task = entry->task;
     uint32_t packs = may_pack(entry, dispatch, words) ? dispatch->count / entry->pack : 0;
-    words[WORD_COUNT] = dispatch->count;
+    words[WORD_COUNT] = dispatch->count | (dispatch->goes_backward ? (uint64_t)-PTX_WARP << 32 : 0);
     words[WORD_PACKS] = packs;
     words[WORD_DONE] = dispatch->done;
     Axis axes[AJ_MAX_RANK];

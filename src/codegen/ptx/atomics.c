@@ -90,7 +90,7 @@ static Operand native_atomic(Emitter *emitter, const Update *update, Operand cel
     return NULL;
 }
 
-Operand ptx_atomic(Emitter *emitter, Value atomic, Operand operand) {
+Operand ptx_atomic_at(Emitter *emitter, Value atomic, Address address, Operand operand) {
     const Function *function = emitter->function;
     Access access = ir_access(function, atomic);
     Type type = ir_type(function, atomic);
@@ -107,8 +107,12 @@ Operand ptx_atomic(Emitter *emitter, Value atomic, Operand operand) {
         ptx_store(emitter, access, updated(emitter, &update, old));
         return old;
     }
-    Address address = ptx_address(emitter, access);
     return ptx_has_atomic(update.op, type)
                ? native_atomic(emitter, &update, ptx_spell(emitter, address), emitter->uses[atomic])
                : swap_until_done(emitter, &update, address);
+}
+
+Operand ptx_atomic(Emitter *emitter, Value atomic, Operand operand) {
+    Address address = ptx_address(emitter, ir_access(emitter->function, atomic));
+    return ptx_atomic_at(emitter, atomic, address, operand);
 }

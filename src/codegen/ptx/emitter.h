@@ -5,8 +5,8 @@
 
 #pragma once
 
-#include "codegen/combining.h"
 #include "codegen/packs.h"
+#include "codegen/pen.h"
 #include "codegen/ptx/ptx.h"
 
 // A register or a literal, as PTX spells it.
@@ -46,6 +46,7 @@ typedef struct Emitter {
     Operand arguments; // the address of the entry's words
     Combining combining;
     Operand totals[MOST_TOTALS];
+    Operand active;                   // the lanes that last asked whether their warp is whole
     Packs *packs;                     // or NULL
     Operand (*moved)[LONGEST_VECTOR]; // for each member and iteration, what it loads or stores
     uint32_t copy; // one more than the iteration of a pack being written, or zero
@@ -105,6 +106,7 @@ void ptx_list_maps(PtxEntry *entry, Arena *lasting);
 void ptx_read_arguments(Emitter *emitter);
 Operand ptx_read_word(Emitter *emitter, Type type, uint32_t word);
 
+Operand ptx_read_turn(Emitter *emitter); // zero, or going backward, minus the size of a warp
 Operand ptx_read_period(Emitter *emitter, uint32_t axis);
 Operand ptx_find_map(Emitter *emitter, Value map);
 
@@ -119,6 +121,7 @@ typedef struct Address {
 } Address;
 
 Address ptx_address(Emitter *emitter, Access access);
+Address ptx_element(Emitter *emitter, Value memory, Type offset_type, Operand offset);
 Operand ptx_spell(Emitter *emitter, Address address);
 
 // Why a load may not use the read-only path, or NULL.
@@ -129,6 +132,7 @@ const char *ptx_load_space(const Emitter *emitter, Value memory);
 Operand ptx_local(Emitter *emitter, Type type, uint32_t count);
 Operand ptx_load(Emitter *emitter, Access access);
 void ptx_store(Emitter *emitter, Access access, Operand value);
+void ptx_store_at(Emitter *emitter, Value memory, Address address, Operand value);
 
 // ---- atomics.c
 
@@ -136,15 +140,31 @@ bool ptx_has_atomic(Op op, Type type);
 
 // Applies an atomic of the function, with another operand. Returns the old value if that is used.
 Operand ptx_atomic(Emitter *emitter, Value atomic, Operand operand);
+Operand ptx_atomic_at(Emitter *emitter, Value atomic, Address address, Operand operand);
 
 // ---- warps.c
 
-void ptx_plan_atomics(Emitter *emitter);
+#define PTX_WHOLE_WARP "0xffffffff"
+
+// `mode` is "idx" or "bfly".
+Operand ptx_shuffle(Emitter *emitter, const char *mode, Type type, Operand value, Operand lane,
+                    Operand mask);
+Operand ptx_any_lane(Emitter *emitter, Operand condition, Operand active);
+Operand ptx_lowest_lane(Emitter *emitter, Operand lanes);
+
+void ptx_plan_writes(Emitter *emitter);
 void ptx_start_accumulators(Emitter *emitter);
 void ptx_flush_accumulators(Emitter *emitter);
 
-// Writes an atomic and returns true, if the plan combines it with others.
-bool ptx_combine(Emitter *emitter, Value atomic);
+// As Strokes.meet, with a register for each sum.
+Operand ptx_meet(Emitter *emitter, Values adds, const Operand *sums);
+
+// Deals with a write and returns true, if the plan combines it with others.
+bool ptx_combine(Emitter *emitter, Value write);
+
+// ---- pen.c
+
+Pen ptx_pen(Emitter *emitter);
 
 // ---- blocks.c, rings.c and tensor.c
 
@@ -165,7 +185,7 @@ Operand ptx_box(Emitter *emitter, const Instruction *instruction, uint32_t map);
 
 // ---- packs.c
 
-void ptx_plan_packs(Emitter *emitter);
+const char *ptx_plan_packs(Emitter *emitter); // returns why there are none, or NULL
 
 // Writes the iterations of a pack, whose first has its counters named.
 void ptx_write_pack(Emitter *emitter);

@@ -9,22 +9,28 @@ enum {
     MOST_UNROLLED_BYTES = 256,
 };
 
+Address ptx_element(Emitter *emitter, Value memory, Type offset_type, Operand offset) {
+    uint32_t size = type_size(ir_type(emitter->function, memory));
+    Operand base = emitter->names[memory];
+    if (ir_op(emitter->function, memory) == OP_COMMON) {
+        Operand index = ptx_cast(emitter, AJ_I32, offset_type, offset);
+        return (Address){ptx_result(emitter, AJ_I32, "mad.lo.s32 $, %s, %u, %s", index, size, base),
+                         0};
+    }
+    const char *form = type_width(offset_type) < 64 ? "wide.s32" : "lo.s64";
+    Operand bytes = ptx_result(emitter, AJ_I64, "mul.%s $, %s, %u", form, offset, size);
+    return (Address){ptx_binary(emitter, OP_ADD, AJ_I64, base, bytes), 0};
+}
+
 Address ptx_address(Emitter *emitter, Access access) {
     const Function *function = emitter->function;
     Offset offset = split_offset(function, access);
-    uint32_t size = type_size(ir_type(function, access.memory));
-    Operand base = emitter->names[access.memory];
-    if (offset.value && ir_op(function, access.memory) == OP_COMMON) {
-        Operand index = ptx_cast(emitter, AJ_I32, ir_type(function, offset.value),
-                                 emitter->names[offset.value]);
-        base = ptx_result(emitter, AJ_I32, "mad.lo.s32 $, %s, %u, %s", index, size, base);
-    } else if (offset.value) {
-        const char *form = type_width(ir_type(function, offset.value)) < 64 ? "wide.s32" : "lo.s64";
-        Operand bytes = ptx_result(emitter, AJ_I64, "mul.%s $, %s, %u", form,
-                                   emitter->names[offset.value], size);
-        base = ptx_binary(emitter, OP_ADD, AJ_I64, base, bytes);
-    }
-    return (Address){base, offset.constant * size};
+    Address address = {emitter->names[access.memory], 0};
+    if (offset.value)
+        address = ptx_element(emitter, access.memory, ir_type(function, offset.value),
+                              emitter->names[offset.value]);
+    address.displacement = offset.constant * type_size(ir_type(function, access.memory));
+    return address;
 }
 
 Operand ptx_spell(Emitter *emitter, Address address) {
@@ -55,10 +61,13 @@ Operand ptx_load(Emitter *emitter, Access access) {
                       ptx_stored(type), address);
 }
 
+void ptx_store_at(Emitter *emitter, Value memory, Address address, Operand value) {
+    ptx_emit(emitter, "st.%s.%s %s, %s", ptx_space(emitter, memory),
+             ptx_stored(ir_type(emitter->function, memory)), ptx_spell(emitter, address), value);
+}
+
 void ptx_store(Emitter *emitter, Access access, Operand value) {
-    Operand address = ptx_spell(emitter, ptx_address(emitter, access));
-    ptx_emit(emitter, "st.%s.%s %s, %s", ptx_space(emitter, access.memory),
-             ptx_stored(ir_type(emitter->function, access.memory)), address, value);
+    ptx_store_at(emitter, access.memory, ptx_address(emitter, access), value);
 }
 
 Operand ptx_local(Emitter *emitter, Type type, uint32_t count) {

@@ -4,20 +4,19 @@
 
 #include "codegen/ptx/emitter.h"
 
-void ptx_plan_packs(Emitter *emitter) {
+const char *ptx_plan_packs(Emitter *emitter) {
     const Task *task = emitter->task;
     Packs *packs = NEW(emitter->arena, Packs);
     const char *reason = plan_packs(&emitter->survey, ALL_TYPES, packs);
-    notes_add(emitter->notes,
-              (Note){"accesses", reason ? "single" : "wide", reason, task->location});
     if (reason)
-        return;
+        return reason;
     emitter->packs = packs;
     emitter->moved =
         arena_allocate(emitter->arena, task->body->values.count, sizeof(*emitter->moved));
     emitter->entry->pack = packs->length;
     memcpy(emitter->entry->input_multiples, packs->input_multiples, task->inputs.count);
     memcpy(emitter->entry->address_multiples, packs->address_multiples, task->buffers.count);
+    return NULL;
 }
 
 // `origin` is the address of position zero.

@@ -1,8 +1,9 @@
 // The module, and the frame of each function in it.
 //
 // A thread of a parallel entry runs the pack that has its index, if there is one, and then likewise
-// a single iteration from among those after the packs. If the entry keeps totals, the thread goes
-// on through both by strides of the whole grid, so that a block has many iterations to its atomic.
+// a single iteration from among those after the packs. If the entry keeps totals or copies, the
+// thread goes on through both by strides of the whole grid, so that a block has many iterations to
+// its atomic.
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 Target ptx_target(NvidiaUnits units, uint32_t shared_bytes) {
     Target target = {.lanes = 128,
                      .has_calls = true,
+                     .has_slow_memory = true,
                      .types = ALL_TYPES,
                      .workgroups = {4 * WARPGROUP, shared_bytes, NUMBERS, LANE_REGISTERS},
                      .nvidia = units};
@@ -81,44 +83,54 @@ static void note_loads(const Emitter *emitter) {
     }
 }
 
-// Runs packs, or else iterations, from number `first` up to the number in one of the words.
-static void write_sweep(Emitter *emitter, Operand first, uint32_t limit_word) {
-    Operand index = ptx_copy(emitter, AJ_U32, first);
-    Operand limit = ptx_read_word(emitter, AJ_U32, limit_word);
-    Operand end = ptx_unless(emitter, ptx_binary(emitter, OP_LT, AJ_U32, index, limit));
+// Shares out `count` packs, or else iterations from number `first`. A backward dispatch takes the
+// warps in the other order, and the lanes of each in the usual one.
+static void write_sweep(Emitter *emitter, Operand thread, Operand first, Operand count) {
+    Operand place = ptx_copy(emitter, AJ_U32, thread);
+    Operand places = ptx_binary(emitter, OP_ADD, AJ_U32, count, ptx_number(emitter, PTX_WARP - 1));
+    places = ptx_binary(emitter, OP_AND, AJ_U32, places, ptx_number(emitter, -PTX_WARP));
+    Operand turn = ptx_read_turn(emitter);
     Operand head = ptx_label(emitter);
     ptx_place(emitter, head);
-    if (limit_word == WORD_PACKS) {
+    Operand index =
+        ptx_binary(emitter, OP_ADD, AJ_U32, ptx_binary(emitter, OP_XOR, AJ_U32, place, turn),
+                   ptx_binary(emitter, OP_AND, AJ_U32, places, turn));
+    Operand next = ptx_unless(emitter, ptx_binary(emitter, OP_LT, AJ_U32, index, count));
+    if (first) {
+        ptx_find_iteration(emitter, ptx_binary(emitter, OP_ADD, AJ_U32, first, index));
+        ptx_write_region(emitter, &emitter->function->body);
+    } else {
         Operand length = ptx_number(emitter, emitter->entry->pack);
         ptx_find_iteration(emitter, ptx_binary(emitter, OP_MUL, AJ_U32, index, length));
         ptx_write_pack(emitter);
-    } else {
-        ptx_find_iteration(emitter, index);
-        ptx_write_region(emitter, &emitter->function->body);
     }
+    ptx_place(emitter, next);
     if (emitter->entry->strides) {
         Operand blocks = ptx_copy(emitter, AJ_U32, "%nctaid.x");
         Operand threads = ptx_copy(emitter, AJ_U32, "%ntid.x");
-        ptx_emit(emitter, "mad.lo.u32 %s, %s, %s, %s", index, blocks, threads, index);
-        ptx_emit(emitter, "@%s bra %s", ptx_binary(emitter, OP_LT, AJ_U32, index, limit), head);
+        ptx_emit(emitter, "mad.lo.u32 %s, %s, %s, %s", place, blocks, threads, place);
+        ptx_emit(emitter, "@%s bra %s", ptx_binary(emitter, OP_LT, AJ_U32, place, places), head);
     }
-    ptx_place(emitter, end);
 }
 
 static void write_parallel(Emitter *emitter) {
-    ptx_plan_packs(emitter);
+    Pen pen = ptx_pen(emitter);
+    pen_start_copies(&pen);
     ptx_start_accumulators(emitter);
     Operand block = ptx_copy(emitter, AJ_U32, "%ctaid.x");
     Operand threads = ptx_copy(emitter, AJ_U32, "%ntid.x");
     Operand thread = ptx_copy(emitter, AJ_U32, "%tid.x");
     Operand index = ptx_result(emitter, AJ_U32, "mad.lo.u32 $, %s, %s, %s", block, threads, thread);
+    Operand first = "0";
     if (emitter->packs) {
-        write_sweep(emitter, index, WORD_PACKS);
         Operand packs = ptx_read_word(emitter, AJ_U32, WORD_PACKS);
-        index = ptx_result(emitter, AJ_U32, "mad.lo.u32 $, %s, %" PRIu32 ", %s", packs,
-                           emitter->entry->pack, index);
+        write_sweep(emitter, index, NULL, packs);
+        first =
+            ptx_binary(emitter, OP_MUL, AJ_U32, packs, ptx_number(emitter, emitter->entry->pack));
     }
-    write_sweep(emitter, index, WORD_COUNT);
+    Operand count = ptx_read_word(emitter, AJ_U32, WORD_COUNT);
+    write_sweep(emitter, index, first, ptx_binary(emitter, OP_SUB, AJ_U32, count, first));
+    pen_flush_copies(&pen);
     ptx_flush_accumulators(emitter);
 }
 
@@ -135,10 +147,14 @@ static void write_entry(Text *module, PtxEntry *entry, uint32_t capability, Note
     emitter.survey = survey_task(module->arena, task);
     note_loads(&emitter);
     ptx_read_arguments(&emitter);
-    ptx_plan_atomics(&emitter);
+    bool is_parallel = !task->cooperates && task->body->body.arguments.count;
+    const char *no_packs = is_parallel ? ptx_plan_packs(&emitter) : NULL;
+    ptx_plan_writes(&emitter);
     if (task->cooperates) {
         ptx_write_block(&emitter);
-    } else if (task->body->body.arguments.count) {
+    } else if (is_parallel) {
+        notes_add(notes,
+                  (Note){"accesses", no_packs ? "single" : "wide", no_packs, task->location});
         write_parallel(&emitter);
     } else {
         ptx_find_iteration(&emitter, "0");
@@ -149,6 +165,9 @@ static void write_entry(Text *module, PtxEntry *entry, uint32_t capability, Note
                 "]) .maxntid %u, 1, 1",
                 entry->name, entry->maps.count ? 64 : 8, 8 * (entry->spills ? 1 : entry->words),
                 entry->threads ? entry->threads : PTX_LARGEST_BLOCK);
+    // Told nothing, the assembler saves registers, and leaves a loop's iterations in single file.
+    if (!task->cooperates && ir_contains(task->body, OP_LOOP))
+        text_add(module, " .minnctapersm 1");
     if (emitter.block.registers)
         text_format(module, " .maxnreg %u", emitter.block.registers);
     text_add(module, "\n");

@@ -26,7 +26,8 @@ enum {
 Target ptx_target(NvidiaUnits units, uint32_t shared_bytes);
 
 // An entry's arguments each have a word. These come first, and then those of each axis
-// (codegen/odometer.h), the addresses, the inputs, and any tensor maps.
+// (codegen/odometer.h), the addresses, the inputs, and any tensor maps. The upper half of
+// WORD_COUNT gives the direction.
 enum { WORD_COUNT, WORD_PACKS, WORD_DONE, WORD_AXES };
 enum { AXIS_START, AXIS_ROOM, AXIS_PERIOD, AXIS_MULTIPLIER, AXIS_SHIFT, AXIS_WORDS };
 
@@ -67,6 +68,7 @@ typedef struct PtxDispatch {
     uint32_t count; // at most DISPATCH_LIMIT
     uint64_t done;  // iterations of the launch before `first`, which decide worker and lane
     const Bits *inputs;
+    bool goes_backward; // see codegen/odometer.h
 } PtxDispatch;
 
 // Fills in the words, whose addresses must be set already. Returns how many threads have work.

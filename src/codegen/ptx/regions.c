@@ -93,7 +93,12 @@ static Operand write_call(Emitter *emitter, const Instruction *call, const Opera
                       type_name(call->type), list);
 }
 
-static Operand write_arithmetic(Emitter *emitter, const Instruction *instruction) {
+static Operand write_arithmetic(Emitter *emitter, Value value) {
+    const Instruction *instruction = ir_at(emitter->function, value);
+    Pen pen = ptx_pen(emitter);
+    Term root;
+    if (pen_write_root(&pen, value, true, &root))
+        return root.operand;
     Operand operands[3] = {"", "", ""};
     Type type = instruction->type;
     for (uint32_t i = 0; i < MIN(instruction->operands.count, COUNT_OF(operands)); i++) {
@@ -116,9 +121,11 @@ static void write_access(Emitter *emitter, Value value) {
     Access access = ir_access(emitter->function, value);
     if (op == OP_LOAD)
         emitter->names[value] = ptx_load(emitter, access);
+    else if (ir_array_of(emitter->function, access.memory) && ptx_combine(emitter, value))
+        return;
     else if (op == OP_STORE)
         ptx_store(emitter, access, emitter->names[access.value]);
-    else if (!ir_array_of(emitter->function, access.memory) || !ptx_combine(emitter, value))
+    else
         emitter->names[value] = ptx_atomic(emitter, value, emitter->names[access.value]);
 }
 
@@ -136,7 +143,7 @@ static void write_instruction(Emitter *emitter, Value value) {
     else if (op_table[instruction->op].form == FORM_NATIVE)
         emitter->names[value] = ptx_native(emitter, value);
     else if (!op_is(instruction->op, READS | WRITES))
-        emitter->names[value] = write_arithmetic(emitter, instruction);
+        emitter->names[value] = write_arithmetic(emitter, value);
     else if (!emitter->copy || !ptx_access_in_pack(emitter, value))
         write_access(emitter, value);
 }

@@ -1,19 +1,18 @@
-// Combines atomics as codegen/combining.h plans: totals over a block, and adds within a warp.
+// Combines writes as codegen/combining.h plans: totals over a block, and adds within a warp.
 
 #include "codegen/ptx/emitter.h"
 
-enum { WARPS = PTX_LARGEST_BLOCK / PTX_WARP };
-
-static const char whole_warp[] = "0xffffffff";
+enum {
+    WARPS = PTX_LARGEST_BLOCK / PTX_WARP,
+    POOL_BYTES = 32 << 10, // leaves room for totals, and for several blocks on a multiprocessor
+};
 
 // ---- The plan
 
 static void note_atomic(const Emitter *emitter, Value atomic) {
     const Instruction *instruction = ir_at(emitter->function, atomic);
     const Combination *combination = &emitter->combining.combinations[atomic];
-    const char *choice = combination->total        ? "block"
-                         : combination->is_batched ? "warp"
-                                                   : "per_lane";
+    const char *choice = combination->total ? "block" : combination->meets ? "warp" : "per_lane";
     notes_add(emitter->notes, (Note){"atomic", choice, combination->reason, instruction->location});
     if (ptx_has_atomic(instruction->op, instruction->type))
         return;
@@ -25,25 +24,37 @@ static void note_atomic(const Emitter *emitter, Value atomic) {
     notes_add(emitter->notes, (Note){"emulated", "atomic", reason, instruction->location});
 }
 
-void ptx_plan_atomics(Emitter *emitter) {
-    emitter->combining = plan_combining(&emitter->survey, ALL_TYPES, NULL);
-    for (uint32_t i = 0; i < emitter->combining.atomics.count; i++)
-        note_atomic(emitter, emitter->combining.atomics.items[i]);
-    emitter->entry->strides = emitter->combining.totals.count > 0;
+void ptx_plan_writes(Emitter *emitter) {
+    Combining *plan = &emitter->combining;
+    *plan = plan_combining(&emitter->survey, (Facilities){.meeting_types = ALL_TYPES,
+                                                          .copy_types = ALL_TYPES,
+                                                          .threads = PTX_LARGEST_BLOCK,
+                                                          .shared_bytes = POOL_BYTES,
+                                                          .width = PTX_WARP,
+                                                          .orders_arrays = true,
+                                                          .has_packs = emitter->packs != NULL});
+    for (uint32_t i = 0; i < plan->atomics.count; i++)
+        note_atomic(emitter, plan->atomics.items[i]);
+    note_writes(plan, emitter->function, emitter->notes);
+    emitter->entry->strides = plan->totals.count || plan->copies.count;
+    for (uint32_t pool = 0; pool < POOLS; pool++)
+        if (plan->pool_sizes[pool])
+            text_format(&emitter->declarations, "    .shared .align 8 .b8 pool%u[%u];\n", pool,
+                        plan->pool_sizes[pool] << (2 + pool));
 }
 
 // ---- Shuffles
 
-static Operand shuffle(Emitter *emitter, const char *mode, Type type, Operand value, Operand lane,
-                       Operand mask) {
+Operand ptx_shuffle(Emitter *emitter, const char *mode, Type type, Operand value, Operand lane,
+                    Operand mask) {
     if (type_width(type) < 64)
         return ptx_result(emitter, type, "shfl.sync.%s.b32 $, %s, %s, 31, %s", mode, value, lane,
                           mask);
     Operand low = ptx_register(emitter, AJ_U32);
     Operand high = ptx_register(emitter, AJ_U32);
     ptx_emit(emitter, "mov.b64 {%s, %s}, %s", low, high, value);
-    low = shuffle(emitter, mode, AJ_U32, low, lane, mask);
-    high = shuffle(emitter, mode, AJ_U32, high, lane, mask);
+    low = ptx_shuffle(emitter, mode, AJ_U32, low, lane, mask);
+    high = ptx_shuffle(emitter, mode, AJ_U32, high, lane, mask);
     return ptx_result(emitter, type, "mov.b64 $, {%s, %s}", low, high);
 }
 
@@ -63,8 +74,8 @@ void ptx_start_accumulators(Emitter *emitter) {
 // Over each group of `lanes` lanes in a whole warp.
 static Operand reduce(Emitter *emitter, const Instruction *atomic, Operand value, int lanes) {
     for (int distance = lanes / 2; distance > 0; distance /= 2) {
-        Operand other = shuffle(emitter, "bfly", atomic->type, value, ptx_number(emitter, distance),
-                                whole_warp);
+        Operand other = ptx_shuffle(emitter, "bfly", atomic->type, value,
+                                    ptx_number(emitter, distance), PTX_WHOLE_WARP);
         value = ptx_binary(emitter, atomic_arithmetic(atomic->op), atomic->type, value, other);
     }
     return value;
@@ -134,10 +145,14 @@ typedef struct Successor {
     Operand exists, lane;
 } Successor;
 
+Operand ptx_lowest_lane(Emitter *emitter, Operand lanes) {
+    Operand reversed = ptx_result(emitter, AJ_U32, "brev.b32 $, %s", lanes);
+    return ptx_result(emitter, AJ_U32, "clz.b32 $, %s", reversed);
+}
+
 static Successor first_of(Emitter *emitter, Operand lanes) {
     Operand exists = ptx_binary(emitter, OP_NE, AJ_U32, lanes, "0");
-    Operand reversed = ptx_result(emitter, AJ_U32, "brev.b32 $, %s", lanes);
-    Operand lowest = ptx_result(emitter, AJ_U32, "clz.b32 $, %s", reversed);
+    Operand lowest = ptx_lowest_lane(emitter, lanes);
     Operand own = ptx_copy(emitter, AJ_U32, "%laneid");
     return (Successor){exists, ptx_select(emitter, AJ_U32, exists, lowest, own)};
 }
@@ -146,7 +161,7 @@ static Operand lanes_within(Emitter *emitter, Operand lanes, const char *special
     return ptx_binary(emitter, OP_AND, AJ_U32, lanes, ptx_copy(emitter, AJ_U32, special));
 }
 
-static Operand any_lane(Emitter *emitter, Operand condition, Operand active) {
+Operand ptx_any_lane(Emitter *emitter, Operand condition, Operand active) {
     return ptx_result(emitter, AJ_U1, "vote.sync.any.pred $, %s, %s", condition, active);
 }
 
@@ -154,94 +169,50 @@ static Operand any_lane(Emitter *emitter, Operand condition, Operand active) {
 static Operand neighbours_meet(Emitter *emitter, Type type, Operand key, Operand active) {
     Successor next = first_of(emitter, lanes_within(emitter, active, "%lanemask_gt"));
     Operand low = ptx_cast(emitter, AJ_U32, type, key);
-    Operand other = shuffle(emitter, "idx", AJ_U32, low, next.lane, active);
+    Operand other = ptx_shuffle(emitter, "idx", AJ_U32, low, next.lane, active);
     Operand is_same = ptx_binary(emitter, OP_EQ, AJ_U32, low, other);
-    return any_lane(emitter, ptx_binary(emitter, OP_AND, AJ_U1, is_same, next.exists), active);
-}
-
-typedef struct Meeting {
-    Values adds;
-    Operand sums[MOST_BATCHED];
-    Type key_type;
-    Operand key, active;
-    Operand ready, end; // the labels before and after the atomics
-} Meeting;
-
-// Where a whole warp has one cell, nobody need be searched for.
-static void meet_as_a_whole(Emitter *emitter, const Meeting *meeting) {
-    const Instruction *add = ir_at(emitter->function, meeting->adds.items[0]);
-    Operand partial =
-        ptx_unless(emitter, ptx_binary(emitter, OP_EQ, AJ_U32, meeting->active, whole_warp));
-    Operand first = shuffle(emitter, "idx", meeting->key_type, meeting->key, "0", whole_warp);
-    Operand differs = ptx_binary(emitter, OP_NE, meeting->key_type, meeting->key, first);
-    ptx_emit(emitter, "@%s bra %s", any_lane(emitter, differs, whole_warp), partial);
-    for (uint32_t i = 0; i < meeting->adds.count; i++)
-        ptx_move(emitter, add->type, meeting->sums[i],
-                 reduce(emitter, add, meeting->sums[i], PTX_WARP));
-    Operand lane = ptx_copy(emitter, AJ_U32, "%laneid");
-    ptx_emit(emitter, "@%s bra %s", ptx_binary(emitter, OP_EQ, AJ_U32, lane, "0"), meeting->ready);
-    ptx_emit(emitter, "bra %s", meeting->end);
-    ptx_place(emitter, partial);
+    return ptx_any_lane(emitter, ptx_binary(emitter, OP_AND, AJ_U1, is_same, next.exists), active);
 }
 
 // Peers form a list in the order of their lanes. In each round a lane takes over the sums and the
 // successor of its successor, so the first has it all after at most five.
-static void meet_peers(Emitter *emitter, const Meeting *meeting) {
-    Type type = ir_type(emitter->function, meeting->adds.items[0]);
-    Operand active = meeting->active;
-    Operand peers = ptx_result(emitter, AJ_U32, "match.any.sync.%s $, %s, %s",
-                               ptx_bits(meeting->key_type), meeting->key, active);
+Operand ptx_meet(Emitter *emitter, Values adds, const Operand *sums) {
+    const Function *function = emitter->function;
+    Type type = ir_type(function, adds.items[0]);
+    Value offset = ir_access(function, adds.items[0]).indices.items[0];
+    Type key_type = ir_type(function, offset);
+    Operand key = ptx_copy(emitter, key_type, emitter->names[offset]);
+    Operand active = ptx_result(emitter, AJ_U32, "activemask.b32 $");
+    Operand must_add = ptx_constant(emitter, AJ_U1, 1);
+    Operand end = ptx_unless(emitter, neighbours_meet(emitter, key_type, key, active));
+    Operand peers =
+        ptx_result(emitter, AJ_U32, "match.any.sync.%s $, %s, %s", ptx_bits(key_type), key, active);
     Operand above = lanes_within(emitter, peers, "%lanemask_gt");
     Operand round = ptx_label(emitter);
     ptx_place(emitter, round);
     Successor next = first_of(emitter, above);
-    for (uint32_t i = 0; i < meeting->adds.count; i++) {
-        Operand own = meeting->sums[i];
-        Operand other = shuffle(emitter, "idx", type, own, next.lane, active);
-        Operand sum = ptx_binary(emitter, OP_ADD, type, own, other);
-        ptx_emit(emitter, "@%s mov.%s %s, %s", next.exists, ptx_type(type), own, sum);
+    for (uint32_t i = 0; i < adds.count; i++) {
+        Operand other = ptx_shuffle(emitter, "idx", type, sums[i], next.lane, active);
+        Operand sum = ptx_binary(emitter, OP_ADD, type, sums[i], other);
+        ptx_emit(emitter, "@%s mov.%s %s, %s", next.exists, ptx_type(type), sums[i], sum);
     }
-    ptx_move(emitter, AJ_U32, above, shuffle(emitter, "idx", AJ_U32, above, next.lane, active));
-    Operand again = any_lane(emitter, ptx_binary(emitter, OP_NE, AJ_U32, above, "0"), active);
+    ptx_move(emitter, AJ_U32, above, ptx_shuffle(emitter, "idx", AJ_U32, above, next.lane, active));
+    Operand again = ptx_any_lane(emitter, ptx_binary(emitter, OP_NE, AJ_U32, above, "0"), active);
     ptx_emit(emitter, "@%s bra %s", again, round);
     Operand below = lanes_within(emitter, peers, "%lanemask_lt");
-    ptx_emit(emitter, "@%s bra %s", ptx_binary(emitter, OP_NE, AJ_U32, below, "0"), meeting->end);
+    ptx_move(emitter, AJ_U1, must_add, ptx_binary(emitter, OP_EQ, AJ_U32, below, "0"));
+    ptx_place(emitter, end);
+    return must_add;
 }
 
-static void add_in_warp(Emitter *emitter, const Combination *combination) {
-    const Function *function = emitter->function;
-    Values adds = combination->batch;
-    Value offset = ir_access(function, adds.items[0]).indices.items[0];
-    Meeting meeting = {.adds = adds, .key_type = ir_type(function, offset)};
-    for (uint32_t i = 0; i < adds.count; i++)
-        meeting.sums[i] = ptx_copy(emitter, ir_type(function, adds.items[i]),
-                                   emitter->names[ir_access(function, adds.items[i]).value]);
-    meeting.key = ptx_copy(emitter, meeting.key_type, emitter->names[offset]);
-    meeting.active = ptx_result(emitter, AJ_U32, "activemask.b32 $");
-    meeting.ready = ptx_label(emitter);
-    meeting.end = ptx_label(emitter);
-    if (combination->is_uniform)
-        meet_as_a_whole(emitter, &meeting);
-    else
-        ptx_emit(emitter, "@!%s bra %s",
-                 neighbours_meet(emitter, meeting.key_type, meeting.key, meeting.active),
-                 meeting.ready);
-    meet_peers(emitter, &meeting);
-    ptx_place(emitter, meeting.ready);
-    for (uint32_t i = 0; i < adds.count; i++)
-        ptx_atomic(emitter, adds.items[i], meeting.sums[i]);
-    ptx_place(emitter, meeting.end);
-}
-
-bool ptx_combine(Emitter *emitter, Value atomic) {
-    const Combination *combination = &emitter->combining.combinations[atomic];
-    if (combination->batch.count)
-        add_in_warp(emitter, combination);
+bool ptx_combine(Emitter *emitter, Value write) {
+    const Combination *combination = &emitter->combining.combinations[write];
+    Pen pen = ptx_pen(emitter);
     if (!combination->total)
-        return combination->is_batched;
-    const Instruction *instruction = ir_at(emitter->function, atomic);
+        return pen_write_in_round(&pen, write);
+    const Instruction *instruction = ir_at(emitter->function, write);
     Operand total = emitter->totals[combination->total - 1];
-    Operand operand = emitter->names[ir_access(emitter->function, atomic).value];
+    Operand operand = emitter->names[ir_access(emitter->function, write).value];
     ptx_move(
         emitter, instruction->type, total,
         ptx_binary(emitter, atomic_arithmetic(instruction->op), instruction->type, total, operand));

@@ -148,8 +148,9 @@ void shader_find_iteration(Shader *shader, Id steps) {
             continue;
         Type type = ir_type(function, value);
         Id lanes = shader_u32(shader, shader->task->lanes);
-        Id ahead = shader->entry->strides ? shader_binary(shader, OP_DIV, AJ_U32, steps, lanes)
-                                          : grid->workgroup;
+        Id ahead = shader->entry->strides || grid->turn
+                       ? shader_binary(shader, OP_DIV, AJ_U32, steps, lanes)
+                       : grid->workgroup;
         shader->ids[value] = shader_binary(shader, OP_ADD, type, grid->first_workers[value],
                                            shader_cast(shader, type, AJ_U32, ahead));
     }
@@ -243,6 +244,8 @@ void shader_read_arguments(Shader *shader) {
     shader->zero = read_slot(&reader, SLOT_ZERO, 0, AJ_U32);
     if (shader->packs)
         grid->packs = read_slot(&reader, SLOT_PACKS, 0, AJ_U32);
+    if (entry->alternates)
+        grid->turn = read_slot(&reader, SLOT_TURN, entry->alternates, AJ_U32);
 
     Values counters = shader->function->body.arguments;
     entry->axes = counters.count;
@@ -273,6 +276,8 @@ static Bits slot_value(Slot slot, const Dispatch *dispatch, const Axis *axes) {
         return dispatch->origins[slot.index];
     case SLOT_SPILL:
         return dispatch->spill;
+    case SLOT_TURN:
+        return dispatch->goes_backward ? 0 - slot.index : 0;
     case SLOT_ZERO:
     case SLOT_PACKS: // which depends on all the others
         return 0;

@@ -105,9 +105,15 @@ static Id f32_constant(Shader *shader, double number) {
     return spirv_constant(shader->module, AJ_F32, bits_of_float(AJ_F32, number));
 }
 
+Id shader_estimate_inverse_root(Shader *shader, Id number) {
+    Id estimate = emit_spelled(shader, GLSL(InverseSqrt), AJ_F32, WORDS(number));
+    spirv_decorate(shader->module, WORDS(estimate, SpvDecorationNoContraction));
+    return estimate;
+}
+
 // NVIDIA's division branches on extreme operands, and its inverse square root does not.
 Id shader_divide_tamely(Shader *shader, Id a, Id b) {
-    Id root = emit_spelled(shader, GLSL(InverseSqrt), AJ_F32, WORDS(b));
+    Id root = shader_estimate_inverse_root(shader, b);
     Id reciprocal = emit_plain(shader, OP_MUL, AJ_F32, WORDS(root, root));
     Id estimate = emit_plain(shader, OP_MUL, AJ_F32, WORDS(a, reciprocal));
     Id negated = emit_plain(shader, OP_NEG, AJ_F32, WORDS(estimate));
@@ -130,13 +136,13 @@ static Id refined_root(Shader *shader, Id a) {
     return refine(shader, AJ_F32, estimate, estimate, a, half);
 }
 
-// The same value, but the driver cannot tell where it came from.
-static Id conceal(Shader *shader, Type type, Id value) {
+// With XOR, two of these in a row would cancel.
+Id shader_conceal(Shader *shader, Type type, Id value) {
     Type bits_type = integer_type(type_width(type), false);
     Id bits = shader_bitcast(shader, bits_type, type, value);
     Id zero = shader_cast(shader, bits_type, AJ_U32, shader->zero);
     return shader_bitcast(shader, type, bits_type,
-                          shader_binary(shader, OP_XOR, bits_type, bits, zero));
+                          shader_binary(shader, OP_OR, bits_type, bits, zero));
 }
 
 // A number that is rounded to a whole one keeps its sign, even if it becomes zero.
@@ -148,6 +154,16 @@ static Id with_sign_of(Shader *shader, Type type, Id rounded, Id number) {
     Id bits = shader_bitcast(shader, bits_type, type, rounded);
     return shader_bitcast(shader, type, bits_type,
                           shader_binary(shader, OP_OR, bits_type, bits, sign));
+}
+
+// Vulkan leaves the inverse square root of zero undefined.
+Id shader_estimate_inverse(Shader *shader, Id number) {
+    Id size = emit_plain(shader, OP_ABS, AJ_F32, WORDS(number));
+    Id root = shader_estimate_inverse_root(shader, size);
+    Id is_zero = emit_plain(shader, OP_EQ, AJ_F32, WORDS(size, f32_constant(shader, 0)));
+    Id inverse = shader_select(shader, AJ_F32, is_zero, f32_constant(shader, INFINITY),
+                               emit_plain(shader, OP_MUL, AJ_F32, WORDS(root, root)));
+    return with_sign_of(shader, AJ_F32, inverse, number);
 }
 
 static Type word_type(Type narrow) { return integer_type(32, type_in(narrow, SIGNED)); }
@@ -194,10 +210,17 @@ Id shader_apply(Shader *shader, Op op, Type type, Words operands) {
         return refined_root(shader, ids[0]);
     if ((op == OP_FLOOR || op == OP_CEIL) && shader->module->device->rounds_to_plus_zero)
         return with_sign_of(shader, type, emit_plain(shader, op, type, operands), ids[0]);
+    // NVIDIA's compiler finds a saturating difference in `a < b ? b - a : 0` and in `max(a, b) -
+    // a`, and then leaves out its upper half.
+    bool is_long = type == AJ_I64 || type == AJ_U64;
+    if (is_long && (op == OP_LT || op == OP_LE))
+        return emit_plain(shader, op, type, WORDS(ids[0], shader_conceal(shader, type, ids[1])));
+    if (is_long && (op == OP_MIN || op == OP_MAX))
+        return shader_conceal(shader, type, emit_plain(shader, op, type, operands));
     // NVIDIA's compiler moves a negation past a later widening, so that -(-128) becomes 128.
     bool may_negate = op == OP_NEG || op == OP_ABS || op == OP_SUB || op == OP_MUL;
     Id result = emit_plain(shader, op, type, operands);
-    return may_negate && type_width(type) < 32 ? conceal(shader, type, result) : result;
+    return may_negate && type_width(type) < 32 ? shader_conceal(shader, type, result) : result;
 }
 
 Id shader_binary(Shader *shader, Op op, Type type, Id a, Id b) {
@@ -216,7 +239,7 @@ Id shader_constant(Shader *shader, Type type, Bits bits) {
         return shader_binary(shader, OP_ADD, type, constant,
                              shader_cast(shader, type, AJ_U32, shader->zero));
     bool is_float_zero = type_in(type, FLOATS) && float_of_bits(type, bits) == 0;
-    return is_float_zero ? conceal(shader, type, constant) : constant;
+    return is_float_zero ? shader_conceal(shader, type, constant) : constant;
 }
 
 static bool is_same_type(Shader *shader, Type a, Type b) {
@@ -256,12 +279,12 @@ Id shader_cast(Shader *shader, Type to, Type from, Id value) {
     // 8 or 16, and gets some of what it finds there wrong.
     if (type_in(from, INTEGERS) && type_in(to, INTEGERS) &&
         (type_width(from) == 64 || (type_in(from, SIGNED) && type_width(from) < 32)))
-        value = conceal(shader, from, value);
+        value = shader_conceal(shader, from, value);
     // NoContraction does not apply to conversions, and Mesa merges two without the first's
     // rounding.
     Id converted = shader_op(shader, conversion(to, from), to, WORDS(value));
     bool may_round = type_in(to, FLOATS) && type_width(from) >= type_width(to);
-    return may_round ? conceal(shader, to, converted) : converted;
+    return may_round ? shader_conceal(shader, to, converted) : converted;
 }
 
 Id shader_bitcast(Shader *shader, Type to, Type from, Id value) {

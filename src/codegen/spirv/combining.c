@@ -6,8 +6,9 @@
 #include "codegen/spirv/shader.h"
 
 enum {
-    FAN_IN = 16,       // how many totals a lane gathers between two barriers
-    MOST_MEETINGS = 4, // in one subgroup, since each costs a sum over all of its lanes
+    FAN_IN = 16,           // how many totals a lane gathers between two barriers
+    MOST_MEETINGS = 4,     // in one subgroup, since each costs a sum over all of its lanes
+    POOL_BYTES = 32 << 10, // leaves room for several workgroups on a multiprocessor
 };
 
 // ---- Subgroups
@@ -52,15 +53,54 @@ static Id identity_of(Shader *shader, Value atomic) {
 
 // ---- The plan
 
-void shader_plan_atomics(Shader *shader) {
-    Types types = 0;
+static const char *decline_exchange(const Shader *shader) {
+    const SpirvDevice *device = shader->module->device;
+    if (!device->subgroup_size)
+        return "a module that is built ahead does not know the size of a subgroup";
+    if (!spirv_has(device, FEATURE_SUBGROUP_BASIC) || !spirv_has(device, FEATURE_SUBGROUP_BALLOT) ||
+        !spirv_has(device, FEATURE_SUBGROUP_SHUFFLE))
+        return "the device lacks subgroup ballots or shuffles";
+    bool fits = device->subgroup_size > 1 && device->subgroup_size <= WIDEST_WARP &&
+                shader->task->lanes % device->subgroup_size == 0;
+    return fits ? NULL : "the size of a subgroup does not suit";
+}
+
+static Facilities find_facilities(const Shader *shader) {
+    const SpirvDevice *device = shader->module->device;
+    // Totals have a board for each type of 32 or 64 bits.
+    uint32_t for_totals = shader->task->lanes * 3 * (4 + 8);
+    Facilities facilities = {
+        .no_meeting = decline_reducing(shader, AJ_I64),
+        .copy_types = TYPE_BIT(AJ_I32) | TYPE_BIT(AJ_U32) | TYPE_BIT(AJ_F32),
+        .threads = shader->task->lanes,
+        .shared_bytes =
+            MIN(device->common_bytes - MIN(device->common_bytes, for_totals), POOL_BYTES),
+        .no_exchange = decline_exchange(shader),
+        .has_packs = shader->packs != NULL};
+    facilities.width = facilities.no_exchange ? 0 : device->subgroup_size;
     for (Type type = 0; type < (Type)TYPE_COUNT; type++)
-        types |= decline_reducing(shader, type) ? 0 : TYPE_BIT(type);
-    shader->combining = plan_combining(&shader->survey, types, decline_reducing(shader, AJ_I64));
-    shader->entry->strides = shader->combining.totals.count > 0;
-    for (uint32_t i = 0; i < shader->combining.atomics.count && !shader->subgroup_size; i++)
-        if (shader->combining.combinations[shader->combining.atomics.items[i]].is_batched)
-            shader->subgroup_size = shader_built_in(shader, SpvBuiltInSubgroupSize);
+        facilities.meeting_types |= decline_reducing(shader, type) ? 0 : TYPE_BIT(type);
+    return facilities;
+}
+
+void shader_plan_writes(Shader *shader) {
+    Combining *plan = &shader->combining;
+    *plan = plan_combining(&shader->survey, find_facilities(shader));
+    note_writes(plan, shader->function, shader->notes);
+    shader->entry->strides = plan->totals.count || plan->copies.count;
+    bool has_meetings = false;
+    for (uint32_t i = 0; i < plan->atomics.count; i++)
+        has_meetings |= plan->combinations[plan->atomics.items[i]].meets;
+    if (has_meetings || plan->exchanges)
+        shader->subgroup_size = shader_built_in(shader, SpvBuiltInSubgroupSize);
+}
+
+Id shader_board(Shader *shader, Type type, uint32_t count) {
+    SpirvModule *module = shader->module;
+    Id elements = spirv_shared_type(module, SpvOpTypeArray,
+                                    WORDS(spirv_type(module, type), shader_u32(shader, count)));
+    shader->entry->common_bytes += (count * type_size(type) + 7) / 8 * 8;
+    return shader_global(shader, SpvStorageClassWorkgroup, elements);
 }
 
 // ---- Totals over a workgroup
@@ -87,11 +127,10 @@ static Id is_below(Shader *shader, Id index, uint32_t end) {
     return shader_binary(shader, OP_LT, AJ_U32, index, shader_u32(shader, end));
 }
 
-// A board is workgroup memory with an element for each lane.
-static Id place_on(Shader *shader, Id board, Type type, Id lane) {
+Id shader_place_on(Shader *shader, Id board, Type type, Id index) {
     Id pointer = spirv_pointer_type(shader->module, SpvStorageClassWorkgroup,
                                     spirv_type(shader->module, type));
-    return shader_result(shader, SpvOpAccessChain, pointer, WORDS(board, lane));
+    return shader_result(shader, SpvOpAccessChain, pointer, WORDS(board, index));
 }
 
 // Leaves the whole in lane zero's variable. In each round fewer lanes gather what the rest posted.
@@ -103,7 +142,7 @@ static void gather_total(Shader *shader, Value atomic, Id variable, Id board) {
         uint32_t gatherers = (posted - 1) / FAN_IN + 1;
         Id own = shader_op(shader, SpvOpLoad, type, WORDS(variable));
         Selection posts = shader_begin_if(shader, is_below(shader, lane, posted));
-        shader_store_shared(shader, place_on(shader, board, type, lane), own);
+        shader_store_shared(shader, shader_place_on(shader, board, type, lane), own);
         shader_end_if(shader, &posts);
         shader_barrier(shader, SCOPE_WORKER, false);
         Selection gathers = shader_begin_if(shader, is_below(shader, lane, gatherers));
@@ -112,8 +151,9 @@ static void gather_total(Shader *shader, Value atomic, Id variable, Id board) {
             Id other = shader_binary(shader, OP_ADD, AJ_U32, lane, shader_u32(shader, ahead));
             Selection exists = is_ragged ? shader_begin_if(shader, is_below(shader, other, posted))
                                          : (Selection){0};
-            accumulate(shader, atomic, variable,
-                       shader_load_shared(shader, type, place_on(shader, board, type, other)));
+            accumulate(
+                shader, atomic, variable,
+                shader_load_shared(shader, type, shader_place_on(shader, board, type, other)));
             if (is_ragged)
                 shader_end_if(shader, &exists);
         }
@@ -142,21 +182,17 @@ static void deliver_total(Shader *shader, Value atomic, Id variable) {
 }
 
 void shader_flush_totals(Shader *shader) {
-    SpirvModule *module = shader->module;
     Values atomics = shader->combining.totals;
     if (!atomics.count)
         return;
     Id boards[TYPE_COUNT] = {0};
     for (uint32_t i = 0; i < atomics.count; i++) {
         Type type = ir_type(shader->function, atomics.items[i]);
-        Id elements = spirv_shared_type(
-            module, SpvOpTypeArray,
-            WORDS(spirv_type(module, type), shader_u32(shader, shader->task->lanes)));
         if (boards[type])
             shader_barrier(shader, SCOPE_WORKER,
                            false); // until the last total has been read from it
         else
-            boards[type] = shader_global(shader, SpvStorageClassWorkgroup, elements);
+            boards[type] = shader_board(shader, type, shader->task->lanes);
         gather_total(shader, atomics.items[i], shader->totals[i], boards[type]);
     }
     Selection first = shader_begin_if(shader, is_below(shader, shader->grid.lane, 1));
@@ -184,7 +220,7 @@ static Id and_not(Shader *shader, Id a, Id b) {
 
 // Cells are taken from the lowest up, for as long as they are crowded. Their first lane adds for
 // all, and each lane that is left adds for itself. Every lane takes part in every round.
-static void add_with_peers(Shader *shader, Values adds) {
+Id shader_meet(Shader *shader, Values adds, Id *values) {
     const Function *function = shader->function;
     Type type = ir_type(function, adds.items[0]);
     Value offset = ir_access(function, adds.items[0]).indices.items[0];
@@ -197,8 +233,7 @@ static void add_with_peers(Shader *shader, Values adds) {
     Carried must_add = shader_carry(shader, &loop, AJ_U1, yes);
     Carried sums[MOST_BATCHED];
     for (uint32_t i = 0; i < adds.count; i++)
-        sums[i] = shader_carry(shader, &loop, type,
-                               shader->ids[ir_access(function, adds.items[i]).value]);
+        sums[i] = shader_carry(shader, &loop, type, values[i]);
     Id is_here = is_lowest(shader, waits.id, key_type, shader->ids[offset]);
     shader_while(shader, &loop, is_crowded(shader, is_here));
     for (uint32_t i = 0; i < adds.count; i++) {
@@ -210,12 +245,9 @@ static void add_with_peers(Shader *shader, Values adds) {
     shader_update(shader, must_add, and_not(shader, must_add.id, is_relieved));
     shader_update(shader, waits, and_not(shader, waits.id, is_here));
     shader_end_loop(shader, &loop);
-
-    Selection adding = shader_begin_if(shader, must_add.id);
     for (uint32_t i = 0; i < adds.count; i++)
-        shader_update_element(shader, OP_ATOMIC_ADD, ir_access(function, adds.items[i]),
-                              sums[i].id);
-    shader_end_if(shader, &adding);
+        values[i] = sums[i].id;
+    return must_add.id;
 }
 
 // ---- Adds to a cell that all lanes share
@@ -275,9 +307,10 @@ bool shader_combine(Shader *shader, Value atomic) {
     if (plan.total) {
         note.choice = "block";
         accumulate(shader, atomic, shader->totals[plan.total - 1], shader->ids[access.value]);
-    } else if (plan.is_batched) {
-        if (plan.batch.count)
-            add_with_peers(shader, plan.batch);
+    } else if (plan.round) {
+        Pen pen = shader_pen(shader);
+        pen_write_in_round(&pen, atomic);
+        note.choice = plan.meets ? "subgroup" : "per_lane";
     } else if (instruction->op != OP_ATOMIC_ADD) {
         if (!plan.reason)
             return false;

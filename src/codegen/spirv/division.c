@@ -1,5 +1,5 @@
 // Divides 64-bit integers without the instructions for that, which NVIDIA's compiler gets wrong:
-// two of them in one shader can give one result, and one in a loop can hang.
+// two of them in one shader can give one result.
 //
 // Each round takes away a quotient that f32 estimates, on purpose a little low. All the roundings
 // that Vulkan allows add up to less than that margin, so the remainder never wraps.

@@ -38,6 +38,8 @@ static const FeatureInfo feature_table[FEATURE_COUNT] = {
     [FEATURE_SUBGROUP_BASIC] = {"subgroupBasic", SpvCapabilityGroupNonUniform, NULL},
     [FEATURE_SUBGROUP_ARITHMETIC] = {"subgroupArithmetic", SpvCapabilityGroupNonUniformArithmetic,
                                      NULL},
+    [FEATURE_SUBGROUP_BALLOT] = {"subgroupBallot", SpvCapabilityGroupNonUniformBallot, NULL},
+    [FEATURE_SUBGROUP_SHUFFLE] = {"subgroupShuffle", SpvCapabilityGroupNonUniformShuffle, NULL},
     [FEATURE_SUBGROUP_INT64] = {"shaderSubgroupExtendedTypes", SpvCapabilityShader, NULL},
     [FEATURE_F32_SPECIAL_VALUES] = {"shaderSignedZeroInfNanPreserveFloat32",
                                     SpvCapabilitySignedZeroInfNanPreserve, FLOAT_CONTROLS},

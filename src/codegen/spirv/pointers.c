@@ -44,8 +44,22 @@ Id shader_offset(Shader *shader, Type type, Access access) {
     return shader_cast(shader, type, ir_type(shader->function, offset), shader->ids[offset]);
 }
 
+void shader_note_split(Shader *shader, Value sum, Id id) {
+    Arena *arena = shader->module->arena;
+    Offset offset = split_offset(shader->function, (Access){.indices = VALUES(sum)});
+    if (offset.constant)
+        map_insert(arena, &shader->splits, &id, sizeof(id))->pointer =
+            arena_copy(arena, &(Split){shader->ids[offset.value], offset.constant}, sizeof(Split));
+}
+
+// A constant is added after the widening, so that a GPU can share an address among neighbours.
 static Id offset_ahead(Shader *shader, Type type, Access access, int64_t ahead) {
-    Id offset = shader_offset(shader, type, access);
+    const Id *whole = &shader->ids[access.indices.items[0]];
+    const Word *word = type == AJ_I64 ? map_find(&shader->splits, whole, sizeof(Id)) : NULL;
+    const Split *split = word ? word->pointer : NULL;
+    Id offset = split ? shader_cast(shader, type, AJ_I32, split->rest)
+                      : shader_offset(shader, type, access);
+    ahead += split ? split->constant : 0;
     if (!ahead)
         return offset;
     Id distance = spirv_constant(shader->module, type, bits_of_integer(type, ahead));

@@ -149,11 +149,22 @@ static Id write_arithmetic(Shader *shader, Value value) {
     if (instruction->op == OP_DIV && instruction->index == DIVISION_IS_TAME && type == AJ_F32 &&
         avoids_branches(shader))
         return shader_divide_tamely(shader, operands.items[0], operands.items[1]);
+    // NVIDIA's compiler takes `a * b / b != a` for a test of overflow, and then fails on that.
+    if ((instruction->op == OP_DIV || instruction->op == OP_REM) && type_in(type, INTEGERS) &&
+        ir_op(shader->function, instruction->operands.items[0]) == OP_MUL)
+        operands.items[0] = shader_conceal(shader, type, operands.items[0]);
+    Pen pen = shader_pen(shader);
+    Term root;
+    if (shader->module->device->is_gpu && pen_write_root(&pen, value, false, &root))
+        return root.id;
     if (instruction->op == OP_CAST)
         return shader_cast(shader, instruction->type, type, operands.items[0]);
     if (instruction->op == OP_BITCAST)
         return shader_bitcast(shader, instruction->type, type, operands.items[0]);
-    return shader_apply(shader, instruction->op, type, operands);
+    Id result = shader_apply(shader, instruction->op, type, operands);
+    if (type == AJ_I32 && instruction->op == OP_ADD)
+        shader_note_split(shader, value, result);
+    return result;
 }
 
 // Returns zero if it has no result.
@@ -164,7 +175,9 @@ static Id write_access(Shader *shader, Value value) {
     Access access = ir_access(shader->function, value);
     if (op == OP_LOAD)
         return shader_load(shader, access);
-    shader_store(shader, access, shader->ids[access.value]);
+    Pen pen = shader_pen(shader);
+    if (!shader->combining.combinations || !pen_write_in_round(&pen, value))
+        shader_store(shader, access, shader->ids[access.value]);
     return 0;
 }
 

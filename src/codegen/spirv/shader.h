@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "codegen/combining.h"
 #include "codegen/packs.h"
+#include "codegen/pen.h"
 #include "codegen/spirv/module.h"
 #include "ir/tile.h"
 
@@ -24,6 +24,11 @@ typedef struct ArrayViews {
     ForEachView holders; // of an aliased array, the variable for its pointers
 } ArrayViews;
 
+typedef struct Split {
+    Id rest;
+    int64_t constant;
+} Split;
+
 // The arguments of an axis, as in codegen/odometer.h.
 typedef struct AxisIds {
     Id start, room, period, multiplier, shift;
@@ -32,7 +37,7 @@ typedef struct AxisIds {
 // What an invocation finds its iterations by.
 typedef struct Grid {
     Id invocation, workgroup, lane;
-    Id count, packs;
+    Id count, packs, turn;
     Id *first_workers; // for each value that is the worker, in its type
     AxisIds axes[AJ_MAX_RANK];
 } Grid;
@@ -48,6 +53,7 @@ typedef struct Shader {
     Id *ids;              // for each value; a local's is its variable
     bool *uniform;        // for each value, whether a whole workgroup agrees on it
     Map views;            // the ArrayViews of each array that the task uses, by its index
+    Map splits;           // from the id of an i32 that is a sum with a constant, to its Split
     Id *addresses;        // for each window
     ForEachView *buffers; // for each window, the variable of its descriptor
     Values atomics;       // all that the task has
@@ -72,7 +78,9 @@ typedef struct Shader {
     uint32_t copy;               // one more than the iteration of a pack being written, or zero
     Combining combining;
     Id totals[MOST_TOTALS]; // their variables
+    Id pools[POOLS];        // likewise
     Id subgroup_size;
+    Id is_in_warp; // whether the subgroup is laid out as the plan expects
 } Shader;
 
 // ---- regions.c
@@ -134,6 +142,9 @@ Id shader_apply(Shader *shader, Op op, Type type, Words operands);
 Id shader_binary(Shader *shader, Op op, Type type, Id a, Id b);
 Id shader_select(Shader *shader, Type type, Id condition, Id a, Id b);
 Id shader_divide_tamely(Shader *shader, Id a, Id b); // see DIVISION_IS_TAME
+Id shader_estimate_inverse_root(Shader *shader, Id number);
+Id shader_estimate_inverse(Shader *shader, Id number);
+Id shader_conceal(Shader *shader, Type type, Id value); // the driver cannot tell where it came from
 Id shader_constant(Shader *shader, Type type, Bits bits);
 Id shader_cast(Shader *shader, Type to, Type from, Id value);
 Id shader_bitcast(Shader *shader, Type to, Type from, Id value);
@@ -172,6 +183,7 @@ typedef struct Cell {
     Id shift;         // for a narrow element in a word, the position of its lowest bit; else zero
 } Cell;
 
+void shader_note_split(Shader *shader, Value sum, Id id);
 Id shader_offset(Shader *shader, Type type, Access access);
 Id shader_pointer_at(Shader *shader, Type view, Id address);
 Cell shader_locate(Shader *shader, Access access, Type view);
@@ -238,7 +250,13 @@ Id shader_update_element(Shader *shader, Op op, Access access, Id operand);
 
 // ---- combining.c
 
-void shader_plan_atomics(Shader *shader);
+void shader_plan_writes(Shader *shader);
+
+// A board is an array in workgroup memory.
+Id shader_board(Shader *shader, Type type, uint32_t count);
+Id shader_place_on(Shader *shader, Id board, Type type, Id index);
+
+Id shader_meet(Shader *shader, Values adds, Id *values); // as Strokes.meet
 
 // These stand before and after all iterations, where a workgroup's control flow is uniform.
 void shader_start_totals(Shader *shader);
@@ -247,6 +265,13 @@ void shader_flush_totals(Shader *shader);
 // Notes the way of an atomic on an array. Writes it and returns true, if it is combined with
 // others.
 bool shader_combine(Shader *shader, Value atomic);
+
+// ---- pen.c
+
+Pen shader_pen(Shader *shader);
+
+// Defines Shader.is_in_warp, before all iterations.
+void shader_find_warp(Shader *shader);
 
 // ---- packs.c
 

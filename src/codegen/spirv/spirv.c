@@ -1,9 +1,9 @@
 // The module, and the frame of each entry point in it.
 //
 // An invocation runs the pack that has its index, if there is one, and then likewise a single
-// iteration from among those after the packs. If the entry keeps totals, the invocation goes on
-// through both by strides of the whole grid, so that a workgroup has many iterations to its atomic.
-// In a task that cooperates, a workgroup runs one worker.
+// iteration from among those after the packs. If the entry keeps totals or copies, the invocation
+// goes on through both by strides of the whole grid, so that a workgroup has many iterations to its
+// atomic. In a task that cooperates, a workgroup runs one worker.
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,21 +25,36 @@ static void run_iteration(Shader *shader, Id index) {
     shader_write_region(shader, &shader->function->body);
 }
 
-// Runs number `first`, and with a stride every such number after it, as far as they are below
-// `end`.
-static void write_sweep(Shader *shader, Step *step, Id first, Id end, Id stride) {
+// Runs what has this place in the order of the dispatch, unless that is past `end`.
+static void take_place(Shader *shader, Step *step, Id place, Id first, Id end, Id places) {
+    Id turn = shader->grid.turn;
+    if (turn)
+        place = shader_binary(shader, OP_ADD, AJ_U32,
+                              shader_binary(shader, OP_XOR, AJ_U32, place, turn),
+                              shader_binary(shader, OP_AND, AJ_U32, places, turn));
+    Selection has_work = shader_begin_if(shader, shader_binary(shader, OP_LT, AJ_U32, place, end));
+    step(shader, first ? shader_binary(shader, OP_ADD, AJ_U32, first, place) : place);
+    shader_end_if(shader, &has_work);
+}
+
+// Shares out `count` steps from number `first`, which may be no id. With a stride, an invocation
+// takes many.
+static void write_sweep(Shader *shader, Step *step, Id first, Id count, Id stride) {
+    Id places = count;
+    if (shader->grid.turn) {
+        uint32_t spare = shader->task->lanes - 1;
+        places = shader_binary(shader, OP_ADD, AJ_U32, count, shader_u32(shader, spare));
+        places = shader_binary(shader, OP_AND, AJ_U32, places, shader_u32(shader, ~spare));
+    }
     if (!stride) {
-        Selection has_work =
-            shader_begin_if(shader, shader_binary(shader, OP_LT, AJ_U32, first, end));
-        step(shader, first);
-        shader_end_if(shader, &has_work);
+        take_place(shader, step, shader->grid.invocation, first, count, places);
         return;
     }
     Repetition loop = shader_begin_loop(shader);
-    Carried index = shader_carry(shader, &loop, AJ_U32, first);
-    shader_while(shader, &loop, shader_binary(shader, OP_LT, AJ_U32, index.id, end));
-    step(shader, index.id);
-    shader_update(shader, index, shader_binary(shader, OP_ADD, AJ_U32, index.id, stride));
+    Carried place = shader_carry(shader, &loop, AJ_U32, shader->grid.invocation);
+    shader_while(shader, &loop, shader_binary(shader, OP_LT, AJ_U32, place.id, places));
+    take_place(shader, step, place.id, first, count, places);
+    shader_update(shader, place, shader_binary(shader, OP_ADD, AJ_U32, place.id, stride));
     shader_end_loop(shader, &loop);
 }
 
@@ -63,21 +78,27 @@ static void write_worker(Shader *shader) {
 
 static void write_iterations(Shader *shader) {
     const Grid *grid = &shader->grid;
-    Id first = grid->invocation;
+    Id first = 0;
+    Id count = grid->count;
     Id stride = 0;
     if (shader->entry->strides) {
         Id workgroups = shader_built_in(shader, SpvBuiltInNumWorkgroups);
         stride = shader_binary(shader, OP_MUL, AJ_U32, workgroups,
                                shader_u32(shader, shader->task->lanes));
     }
+    Pen pen = shader_pen(shader);
+    if (shader->combining.exchanges)
+        shader_find_warp(shader);
+    pen_start_copies(&pen);
     shader_start_totals(shader);
     if (shader->packs) {
-        write_sweep(shader, run_pack, first, grid->packs, stride);
+        write_sweep(shader, run_pack, 0, grid->packs, stride);
         Id length = shader_u32(shader, shader->entry->pack);
-        Id packed = shader_binary(shader, OP_MUL, AJ_U32, grid->packs, length);
-        first = shader_binary(shader, OP_ADD, AJ_U32, packed, first);
+        first = shader_binary(shader, OP_MUL, AJ_U32, grid->packs, length);
+        count = shader_binary(shader, OP_SUB, AJ_U32, count, first);
     }
-    write_sweep(shader, run_iteration, first, grid->count, stride);
+    write_sweep(shader, run_iteration, first, count, stride);
+    pen_flush_copies(&pen);
     shader_flush_totals(shader);
 }
 
@@ -164,7 +185,9 @@ static void write_task(SpirvModule *module, const Task *task, Notes *notes, Aren
     if (!shader_decline_plans(&shader)) {
         shader.survey = survey_task(module->arena, task);
         shader_plan_packs(&shader);
-        shader_plan_atomics(&shader);
+        shader_plan_writes(&shader);
+        bool is_power_of_two = !(task->lanes & (task->lanes - 1));
+        entry->alternates = module->device->alternates && is_power_of_two ? task->lanes : 0;
     }
     if (task->cooperates)
         shader_plan_workgroup(&shader);

@@ -25,6 +25,8 @@ typedef enum Feature {
     FEATURE_F64_ATOMIC_ADD,
     FEATURE_SUBGROUP_BASIC,
     FEATURE_SUBGROUP_ARITHMETIC,
+    FEATURE_SUBGROUP_BALLOT,
+    FEATURE_SUBGROUP_SHUFFLE,
     FEATURE_SUBGROUP_INT64,
     FEATURE_F32_SPECIAL_VALUES,
     FEATURE_F64_SPECIAL_VALUES,
@@ -79,7 +81,10 @@ typedef struct SpirvDevice {
     bool breaks_on_masks; // it crashes on a 64-bit bitwise op with any constant
     bool breaks_on_runs;  // and on runs (ir/matrices.h) of 64-bit elements
     bool nests_shallowly; // it silently skips what is nested more than 80 deep
+    // It goes wrong unless every subgroup reaches a barrier for one. Their lanes are in lockstep.
+    bool breaks_on_lone_barriers;
     bool rounds_to_plus_zero; // floor and ceil can lose the sign of a zero
+    bool alternates;          // its host fills in SLOT_TURN
     bool is_gpu;              // so packs and combined atomics are worth their longer code
 } SpirvDevice;
 
@@ -124,12 +129,13 @@ typedef enum SlotKind {
     SLOT_AXIS_PERIOD,
     SLOT_AXIS_MULTIPLIER,
     SLOT_AXIS_SHIFT,
+    SLOT_TURN,  // zero, or to take the workgroups backward, minus their size
     SLOT_PACKS, // how many of the first iterations run as packs, over their length; zero is safe
 } SlotKind;
 
 typedef struct Slot {
     SlotKind kind;
-    uint32_t index; // of the input, window, buffer or axis
+    uint32_t index; // of the input, window, buffer or axis; for a turn, the size
     uint32_t offset;
     Type type;         // u32 or u64
     uint32_t multiple; // a dispatch has packs only if the value is a multiple of this
@@ -159,8 +165,9 @@ typedef struct EntryPoint {
     const Route *routes; // for each of Task.buffers
     uint32_t windows;
     VECTOR(Descriptor) descriptors; // all in set zero
-    uint32_t pack; // how many neighbouring iterations make a pack (codegen/packs.h), or zero
-    bool strides;  // any number of workgroups will do, and each costs an atomic
+    uint32_t pack;       // how many neighbouring iterations make a pack (codegen/packs.h), or zero
+    bool strides;        // any number of workgroups will do, and each costs an atomic
+    uint32_t alternates; // the size of a workgroup if it has SLOT_TURN, or zero
     uint32_t common_bytes;
     uint32_t subgroup_size; // unless it is zero, its subgroups must be full and of this size
 } EntryPoint;
@@ -199,6 +206,7 @@ typedef struct Dispatch {
     const uint64_t
         *origins; // for each of Task.buffers, the elements or texels in its windows before zero
     uint64_t spill;
+    bool goes_backward; // see codegen/odometer.h
 } Dispatch;
 
 // Writes the entry point's `size` bytes of arguments. Returns how many invocations have work.

@@ -64,7 +64,7 @@ static void add_workgroups(const SpirvDevice *device, Target *target) {
 Target spirv_target(const SpirvDevice *device) {
     const Types words = TYPE_BIT(AJ_I32) | TYPE_BIT(AJ_U32);
     const Types double_words = TYPE_BIT(AJ_I64) | TYPE_BIT(AJ_U64);
-    Target target = {.lanes = device->lanes, .types = ALL_TYPES};
+    Target target = {.lanes = device->lanes, .has_slow_memory = device->is_gpu, .types = ALL_TYPES};
     if (spirv_arithmetic_lack(device, AJ_I64))
         target.types &= ~double_words;
     if (spirv_arithmetic_lack(device, AJ_F64))

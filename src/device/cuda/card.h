@@ -35,6 +35,7 @@ typedef struct Card {
     CudaContext context;  // on CUDA
     CudaStream own_stream;
     CudaEvent handover; // from one stream to the next
+    bool went_backward; // for take_turn
     bool is_capturing;  // then nothing may wait for the stream
     CudaResult loss;    // the error after which the context is of no more use
     CudaEvent timers[2];

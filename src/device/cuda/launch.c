@@ -97,6 +97,7 @@ aj_status cuda_launch(Card *card, const Program *program, const Launch *launch) 
     for (; part.done < launch->count && status == AJ_OK; part.done += part.count) {
         part.first = launch->first + part.done;
         part.count = (uint32_t)MIN(launch->count - part.done, limit);
+        part.goes_backward = take_turn(&card->went_backward, part.count);
         status = dispatch(card, loaded, &part);
     }
     return status;

@@ -49,6 +49,7 @@ static CudaResult describe(Card *card, Arena *scratch) {
                                               : NULL};
     device->target = ptx_target(units, (uint32_t)values[3]);
     device->target.heeds_alignment = true;
+    device->target.heeds_size = true;
     device->memory_size = size;
     (void)snprintf(device->description, sizeof(device->description),
                    "%s, sm_%u, %zu MiB, CUDA %d.%d%s", name, own->capability, size >> 20,

@@ -159,6 +159,8 @@ static aj_status describe_device(Gpu *gpu, int index, bool is_shadow) {
     device->target = spirv_target(&described);
     device->target.cuts_loops_short = gpu->physical.cuts_loops_short;
     device->target.heeds_alignment = true;
+    device->target.heeds_size = described.is_gpu;
+    gpu->copier.is_wanted = described.is_gpu && !spirv_addresses_lack(&described);
     device->is_gpu = gpu->physical.is_gpu;
     if (!is_shadow) // which may have none
         vulkan_measure_memory(gpu);
@@ -198,6 +200,7 @@ static void close_device(Device *device) {
     warn_of_complaint(gpu);
     if (gpu->handle) {
         vulkan_close_queue(gpu);
+        vulkan_close_copier(gpu);
         vulkan_trim_programs(gpu);
         gpu->DestroyQueryPool(gpu->handle, gpu->timestamps, NULL);
         vulkan_close_memory(gpu);
@@ -282,19 +285,23 @@ static aj_status read_memory(Device *device, Buffer source, void *data, size_t s
     return VALIDATED(gpu, vulkan_read(gpu, source, data, size));
 }
 
-static aj_status copy(Device *device, Buffer target, Buffer source, size_t size) {
-    Gpu *gpu = (Gpu *)device;
-    return VALIDATED(gpu, vulkan_copy(gpu, target, source, size));
-}
-
 static aj_status copy_rows(Device *device, Buffer target, Buffer source, const Rows *rows) {
     Gpu *gpu = (Gpu *)device;
-    return VALIDATED(gpu, vulkan_copy_rows(gpu, target, source, rows));
+    return VALIDATED(gpu, vulkan_copier_serves(gpu, target, &source, rows)
+                              ? vulkan_run_copier(gpu, target, &source, rows)
+                              : vulkan_copy_rows(gpu, target, source, rows));
+}
+
+static aj_status copy(Device *device, Buffer target, Buffer source, size_t size) {
+    return size ? copy_rows(device, target, source, &(Rows){size, 1, size, size}) : AJ_OK;
 }
 
 static aj_status zero(Device *device, Buffer target, size_t size) {
     Gpu *gpu = (Gpu *)device;
-    return VALIDATED(gpu, vulkan_zero(gpu, target, size));
+    Rows row = {size, 1, size, size};
+    return VALIDATED(gpu, vulkan_copier_serves(gpu, target, NULL, &row)
+                              ? vulkan_run_copier(gpu, target, NULL, &row)
+                              : vulkan_zero(gpu, target, size));
 }
 
 static aj_status compile(Device *device, const Tasks *tasks, Notes *notes, Text *listing,

@@ -158,7 +158,10 @@ static Features subgroup_features(const VkPhysicalDeviceVulkan11Properties *v11)
     if (!(v11->subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT))
         return 0;
     return feature_if(operations & VK_SUBGROUP_FEATURE_BASIC_BIT, FEATURE_SUBGROUP_BASIC) |
-           feature_if(operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT, FEATURE_SUBGROUP_ARITHMETIC);
+           feature_if(operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT,
+                      FEATURE_SUBGROUP_ARITHMETIC) |
+           feature_if(operations & VK_SUBGROUP_FEATURE_BALLOT_BIT, FEATURE_SUBGROUP_BALLOT) |
+           feature_if(operations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT, FEATURE_SUBGROUP_SHUFFLE);
 }
 
 // A mode counts only where it may be set for that width alone.

@@ -150,6 +150,12 @@ struct Program {
     Program *next_discarded;
 };
 
+typedef struct Copier {
+    bool is_wanted;
+    Arena arena;      // of its tasks
+    Program *program; // once it has been needed
+} Copier;
+
 typedef struct Gpu {
     Device device;
     Instance instance;
@@ -168,6 +174,8 @@ typedef struct Gpu {
     VkQueryPool timestamps; // once a launch has been timed
     Memory *spill;          // arguments that are not push constants
     Program *discarded;     // those that a batch may still use
+    Copier copier;
+    bool went_backward; // for take_turn
     bool has_warned_of_loops;
     struct Gpu *shadow; // see device.c
 } Gpu;
@@ -275,6 +283,13 @@ aj_status vulkan_read(Gpu *gpu, Buffer source, void *data, size_t size);
 aj_status vulkan_copy(Gpu *gpu, Buffer target, Buffer source, size_t size);
 aj_status vulkan_copy_rows(Gpu *gpu, Buffer target, Buffer source, const Rows *rows);
 aj_status vulkan_zero(Gpu *gpu, Buffer target, size_t size);
+
+// ---- copier.c
+
+// With no source, it zeroes one row. Neither may be called during a launch.
+bool vulkan_copier_serves(const Gpu *gpu, Buffer target, const Buffer *source, const Rows *rows);
+aj_status vulkan_run_copier(Gpu *gpu, Buffer target, const Buffer *source, const Rows *rows);
+void vulkan_close_copier(Gpu *gpu);
 
 // ---- program.c
 

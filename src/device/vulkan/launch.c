@@ -157,6 +157,7 @@ aj_status vulkan_launch(Gpu *gpu, Program *program, const Launch *launch, double
         dispatch->first = launch->first + done;
         dispatch->count = (uint32_t)MIN(launch->count - done, most_workers * task->lanes);
         dispatch->first_worker = done / task->lanes;
+        dispatch->goes_backward = take_turn(&gpu->went_backward, dispatch->count);
         status = seconds ? time_dispatch(&launcher, seconds) : record_dispatch(&launcher);
     }
     return vulkan_close_windows(gpu, task, launch, status);

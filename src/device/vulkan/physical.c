@@ -148,9 +148,11 @@ static void read_properties(const Instance *instance, Physical *physical, uint32
                       .exact_division = is_lavapipe || is_swiftshader ? FLOATS
                                         : is_nvidia                   ? TYPE_BIT(AJ_F64)
                                                                       : 0,
+                      .alternates = true,
                       .unmasked_loads = is_lavapipe,
                       .unrolls_slowly = is_lavapipe,
                       .nests_shallowly = is_lavapipe,
+                      .breaks_on_lone_barriers = is_lavapipe,
                       .breaks_on_masks = is_wide_lavapipe,
                       .breaks_on_runs = is_wide_lavapipe,
                       .rounds_to_plus_zero = is_wide_lavapipe};

@@ -26,6 +26,7 @@ static const char buffers_limit[] = "maxPerStageDescriptorStorageBuffers";
 static Field describe_slot(Slot slot) {
     Field field = {HOLDS_ZERO, slot.index, slot.offset, type_size(slot.type), slot.multiple};
     switch (slot.kind) {
+    case SLOT_TURN:
     case SLOT_ZERO:
     case SLOT_FIRST_WORKER: // each dispatch has the scratch memory to itself
         break;

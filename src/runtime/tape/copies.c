@@ -95,12 +95,21 @@ static uint32_t find_marked(Tape *tape, SetKind kind, const Use *use) {
     return first;
 }
 
+// A GPU copies one run several times as fast as many rows, so narrow gaps are copied too. Those of
+// memory that others can reach may be in their use.
+static Cells with_narrow_gaps(const Tape *tape, const Use *use, Cells cells) {
+    Cells hull = cells_hull(&cells);
+    bool may_fill = tape->device->is_gpu && !use->changes && !use->storage->is_borrowed &&
+                    !use->storage->shares;
+    return may_fill && cells_size(&cells) >= hull.run / 4 * 3 ? hull : cells;
+}
+
 // What a sparse write leaves unchanged stays protected.
 static uint64_t copy_protected(Tape *tape, Entry *entry, const Use *use) {
     uint32_t first = find_marked(tape, PROTECTED, use);
     uint64_t weight = 0;
     for (uint32_t i = first; i < tape->parts.count; i++) {
-        Cells part = tape->parts.items[i];
+        Cells part = with_narrow_gaps(tape, use, tape->parts.items[i]);
         Copy *copy = copy_cells(tape, FOR_WINDOW, use->storage, &part);
         weight += pool_rounded(cells_size(&part));
         push_copy(&entry->copies, copy);

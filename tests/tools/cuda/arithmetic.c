@@ -62,6 +62,8 @@ static uint64_t on_floats(const Statement *statement, Opcode opcode, const uint6
         return from_real(type, sqrt(x));
     case RCP: // which may be any close value
         return from_real(type, flushed(1 / flushed(x)));
+    case RSQRT: // likewise
+        return from_real(type, 1 / sqrt(flushed(x)));
     case ADD:
         if (statement->space == GLOBAL && type.width == 32) // an atomic
             return from_real(type, flushed(flushed(x) + flushed(y)));

@@ -51,7 +51,7 @@ static const Spelling spellings[] = {
     {"atom.global.exch", "b", ATOM, EXCH, GLOBAL}, {"atom.global.cas", "b", ATOM, CAS, GLOBAL},
     {"atom.shared.exch", "b", ATOM, EXCH, SHARED}, {"atom.shared.cas", "b", ATOM, CAS, SHARED},
     {"ld.relaxed.gpu.shared", "b", LOAD, CAS, SHARED}, PURE("cvta.param", "u", MOV),
-    PURE("rcp.approx.ftz", "f", RCP),
+    PURE("rcp.approx.ftz", "f", RCP), PURE("rsqrt.approx.ftz", "f", RSQRT),
 };
 
 // Instructions that are spelled whole. Each %u fills the next of m, n and k.

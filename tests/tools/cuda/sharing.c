@@ -224,7 +224,13 @@ void synchronise(Grid *grid, uint32_t active) {
     Opcode opcode = grid->statement->opcode;
     uint32_t warp = this_warp(grid);
     if (opcode == WARP_BARRIER) {
-        meet(grid, active);
+        EACH_LANE(lane, active) {
+            if (get(grid, grid->statement->data[0], lane) != (active | ~grid->warp->whole) &&
+                get(grid, grid->statement->data[0], lane) != active)
+                fault(grid, lane, "other lanes take part than those named", active);
+        }
+        if (active == grid->warp->whole)
+            meet(grid, active);
     } else if (opcode == PROXY_FENCE) {
         need_whole_warp(grid, active);
         grid->sharing->last_fence[warp] = grid->sharing->known[warp].ticks[warp]++;

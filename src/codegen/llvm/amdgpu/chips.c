@@ -53,6 +53,7 @@ Target amdgpu_target(void) {
     TexelBuffers all = {(FORMAT_BIT(FORMAT_COUNT) - 1) & ~FORMAT_BIT(NO_FORMAT), UINT32_MAX};
     Target target = {.lanes = 128,
                      .has_calls = true,
+                     .has_slow_memory = true,
                      .types = ALL_TYPES,
                      .workgroups = {PTX_LARGEST_BLOCK, 64 << 10, NUMBERS, LANE_REGISTERS},
                      .texel_loads = all,

@@ -9,14 +9,14 @@ enum { GROUP = 32, GROUPS = PTX_LARGEST_BLOCK / GROUP };
 
 void amdgpu_plan_atomics(Thread *thread) {
     Combining *plan = &thread->combining;
-    *plan = plan_combining(&thread->survey, ALL_TYPES, NULL);
+    *plan = plan_combining(&thread->survey, (Facilities){.meeting_types = ALL_TYPES});
     for (uint32_t i = 0; i < plan->atomics.count; i++) {
         const Combination *way = &plan->combinations[plan->atomics.items[i]];
         notes_add(thread->notes,
                   (Note){"atomic",
-                         way->total        ? "block"
-                         : way->is_batched ? "wave"
-                                           : "per_lane",
+                         way->total   ? "block"
+                         : way->meets ? "wave"
+                                      : "per_lane",
                          way->reason, ir_at(thread->function, plan->atomics.items[i])->location});
     }
     thread->entry->strides = plan->totals.count > 0;
@@ -212,10 +212,10 @@ static void add_in_wave(Thread *thread, Values adds) {
 bool amdgpu_combine(Thread *thread, Value atomic) {
     Writer *writer = &thread->writer;
     const Combination *combination = &thread->combining.combinations[atomic];
-    if (combination->batch.count)
-        add_in_wave(thread, combination->batch);
+    if (combination->round && combination->round->last == atomic)
+        add_in_wave(thread, combination->round->batches.items[0].writes);
     if (!combination->total)
-        return combination->is_batched;
+        return combination->meets;
     Variable total = thread->totals[combination->total - 1];
     Term operand = thread->terms[ir_access(thread->function, atomic).value];
     Op op = atomic_arithmetic(ir_op(thread->function, atomic));
