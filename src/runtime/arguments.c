@@ -359,12 +359,15 @@ void key_alignments(aj_kernel *kernel) {
     }
 }
 
+// The derivatives of a packed code have an element for each of its channels.
 void key_size(aj_kernel *kernel, uint32_t parameter) {
+    ArgumentKey *key = &kernel->keys[parameter];
     const View *view = view_in_slot(kernel, parameter);
+    uint32_t channels = format_is_packed(key->format) ? format_table[key->format].channels : 1;
     uint64_t count = view ? view_count(view) : UINT64_MAX;
-    kernel->keys[parameter].size_class = count <= SMALLEST_SIZE_CLASS  ? SMALLEST_SIZE_CLASS
-                                         : count <= LARGEST_SIZE_CLASS ? LARGEST_SIZE_CLASS
-                                                                       : 0;
+    key->size_class = count <= SMALLEST_SIZE_CLASS / channels  ? SMALLEST_SIZE_CLASS
+                      : count <= LARGEST_SIZE_CLASS / channels ? LARGEST_SIZE_CLASS
+                                                               : 0;
 }
 
 // An array's layout is fixed, and it can only gain derivatives.

@@ -252,6 +252,21 @@ def test_the_gradient_of_a_small_table_is_added_up_in_copies(gpu):
     assert ways(look_up, grad=True) == {"copy": None}
 
 
+@pytest.mark.parametrize("size", [256, 257, 1024, 1025])
+def test_the_copy_of_the_gradient_of_packed_codes_has_room_for_every_channel(gpu, size):
+    @aj.kernel
+    def look_up(keys: Array[aj.i32, 1], table: aj.types.formatted("rgb10a2_unorm", aj.f32, 1)):
+        for i in keys:
+            loss[None] += table[keys[i]].y
+
+    keys = np.append(random.integers(0, size, 300), size - 1).astype("i4")
+    table, loss = aj.ndarray(aj.u32, size, needs_grad=True), aj.field(float, (), needs_grad=True)
+    with aj.ad.Tape(loss):
+        look_up(keys, table)
+    np.testing.assert_array_equal(table.grad.to_numpy(), np.outer(np.bincount(keys), [0, 1, 0, 0]))
+    assert ways(look_up, grad=True).keys() == {"copy" if 4 * size <= 4096 else "direct"}
+
+
 def test_an_array_that_the_task_also_reads_gets_no_copy(gpu):
     @aj.kernel
     def count(samples: aj.template(), bins: aj.template()):
