@@ -110,6 +110,7 @@ static void on_each_gpu(void (*body)(Bench *, Session *), bool wants_hip) {
         {"vulkan", "spirv"}, {"cuda", "ptx"}, {"hip", "amdgpu:gfx942"}};
     choose_cuda_driver(false);
     choose_hip_stand_in(NULL);
+    put_variable("ADJOIN_VULKAN_AS_GPU", "1"); // where a copy could be a shader of Adjoin's own
     for (size_t i = 0; i < COUNT_OF(targets) - !(wants_hip || is_swept("hip")); i++) {
         if (!is_under_test(targets[i][0]))
             continue;
@@ -124,6 +125,7 @@ static void on_each_gpu(void (*body)(Bench *, Session *), bool wants_hip) {
         close_bench(&bench);
         assert_string_equal(session.messages, "");
     }
+    put_variable("ADJOIN_VULKAN_AS_GPU", "");
 }
 
 #define GPU_TEST(name, wants_hip)                                                                  \

@@ -52,8 +52,9 @@ static bool is_in_reach(Buffer buffer, const Rows *rows, size_t stride) {
 
 // An engine's buffers need not allow shaders, and its scripts keep their launches.
 bool vulkan_copier_serves(const Gpu *gpu, Buffer target, const Buffer *source, const Rows *rows) {
-    return gpu->copier.is_wanted && !gpu->device.engine && !gpu->shadow && rows->size &&
-           rows->count && is_in_reach(target, rows, rows->target_stride) &&
+    return gpu->copier.is_wanted && gpu->copier.may_compile && !gpu->device.engine &&
+           !gpu->shadow && rows->size && rows->count &&
+           is_in_reach(target, rows, rows->target_stride) &&
            (!source || is_in_reach(*source, rows, rows->source_stride));
 }
 

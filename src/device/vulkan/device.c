@@ -316,6 +316,7 @@ static aj_status compile(Device *device, const Tasks *tasks, Notes *notes, Text 
             return status;
         vulkan_discard(gpu->shadow, trial);
     }
+    gpu->copier.may_compile = true;
     return vulkan_compile(gpu, tasks, notes, listing, program);
 }
 

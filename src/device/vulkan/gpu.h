@@ -152,6 +152,7 @@ struct Program {
 
 typedef struct Copier {
     bool is_wanted;
+    bool may_compile; // once a kernel has been, since built modules run with no compiler
     Arena arena;      // of its tasks
     Program *program; // once it has been needed
 } Copier;
