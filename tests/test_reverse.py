@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import vulkan_tools
 from harness import Kernel, fails, zeros
 
 HEAD = """
@@ -119,8 +120,7 @@ def test_a_linear_loop_saves_nothing():
     assert kernel(body).explain("--grad")["tape"]["bytes"] == 0
 
 
-def test_values_that_share_their_sources_are_recomputed_from_them():
-    body = """
+SHARED_SOURCES = """
     for i in x:
         v = x[i]
         for _ in range(count[i]):
@@ -129,6 +129,11 @@ def test_values_that_share_their_sources_are_recomputed_from_them():
             v = a * b * c * (v + 4) * (v + 5)
         y[i] = v
     """
+
+
+@pytest.mark.cpu_only("a save costs more on a GPU")
+def test_values_that_share_their_sources_are_recomputed_from_them():
+    body = SHARED_SOURCES
     report = kernel(body).explain("--grad")
     choices = {n["code"]: (n["line"], n["choice"], n["reason"]) for n in report["decisions"]}
     line = kernel(body).line_of("aj.exp")
@@ -141,6 +146,13 @@ def test_values_that_share_their_sources_are_recomputed_from_them():
     assert report["tape"] == {"saved": 2, "recomputed": 8, "bytes": 16}
     everything = kernel(body, env={"ADJOIN_SAVE_EVERYTHING": "1"}).explain("--grad")["tape"]
     assert everything == {"saved": 9, "recomputed": 0, "bytes": 72}
+
+
+@pytest.mark.parametrize("device", ["vulkan", "cuda"])
+def test_a_gpu_computes_even_an_exponential_again(device):
+    case = kernel(SHARED_SOURCES, device=device, env={"ADJOIN_VULKAN_AS_GPU": "1"})
+    is_treated_as_gpu = device == "cuda" or not vulkan_tools.driver().cuts_loops_short
+    assert case.explain("--grad")["tape"]["saved"] == (1 if is_treated_as_gpu else 2)
 
 
 def test_a_long_loop_that_never_runs_takes_no_room(device):
