@@ -112,6 +112,16 @@ def test_a_case_that_once_failed_agrees(case, tmp_path):
     assert_no_finding(fuzz(tmp_path, case, *flags_of(case)), 1)
 
 
+def test_the_oldest_llvm_divides_by_a_vector_with_a_zero_in_it(tmp_path):
+    case = ROOT / "tests/findings/remainder_by_a_range_through_zero.py"
+    for operator in "%", "//":
+        (tmp_path / "case.py").write_text(case.read_text().replace("% aj", f"{operator} aj"))
+        words = [COMMAND, "fuzz", "case.py"]
+        result = execute(words, {"ADJOIN_LLVM": "libLLVM-15.so.1"}, cwd=tmp_path)
+        assert_no_finding(result, 1)
+        assert "cpu (all)" in result.stdout
+
+
 def test_the_manuals_case_runs_on_every_side_however_it_was_saved(tmp_path):
     source = re.search(r"```python\n(.*?)```", (ROOT / "docs/fuzzing.md").read_text(), re.S)[1]
     source = source.replace("# checks\n", "")

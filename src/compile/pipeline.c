@@ -269,7 +269,7 @@ static void add_routines(Pipeline *pipeline, const Function *task) {
         if (!op_is(call->op, ELEMENTARY) || *routine)
             continue;
         Function *f = RUN(lower_booleans, find_elementary(pipeline, call->op, call->type));
-        f = RUN(lower_partial_ops, RUN(simplify, f));
+        f = RUN(lower_partial_ops, RUN(simplify, f), pipeline->target->lockstep);
         f = function_copy(kernel->arena, RUN(remove_dead_code, f));
         f->kernel = kernel;
         *routine = f;
@@ -331,7 +331,7 @@ static Function *lower_operations(Pipeline *pipeline, const Task *task, Function
     if (ir_contains(f, OP_DETACH))
         NEXT(lower_hints, f, target);
     if (!target->reference)
-        NEXT(lower_partial_ops, f);
+        NEXT(lower_partial_ops, f, target->lockstep);
     NEXT(hoist_invariants, f);
     NEXT(number_values, f);
     NEXT(remove_dead_code, f);

@@ -20,7 +20,7 @@ Function *lower_booleans(const Function *function);
 Function *lower_atomics(const Function *function, const Target *target);
 Function *lower_halves(const Function *function);
 Function *lower_addresses(const Function *function);
-Function *lower_partial_ops(const Function *function);
+Function *lower_partial_ops(const Function *function, bool has_vectors);
 
 // In lower_addresses.c. Strides count channels, so they are shifted right by `channel_bits` for an
 // offset in texels.

@@ -10,7 +10,19 @@
 #include "ir/rewrite.h"
 #include "opt/lower.h"
 
-static Value guard_division(Builder *builder, Op op, Value a, Value b) {
+// LLVM up to 17 at least looks into a select of vectors for a divisor. If an arm has one lane of
+// zero, it takes all lanes from the other arm. So a vector's divisor is made safe by a sum.
+static Value safe_divisor(Builder *builder, Value b, Value unsafe, bool is_vector) {
+    Type type = ir_type(builder->function, b);
+    Value one = ir_integer(builder, type, 1);
+    if (!is_vector)
+        return ir_select(builder, unsafe, one, b);
+    Value to_one = ir_binary(builder, OP_SUB, one, b);
+    return ir_binary(builder, OP_ADD, b,
+                     ir_select(builder, unsafe, to_one, ir_integer(builder, type, 0)));
+}
+
+static Value guard_division(Builder *builder, Op op, Value a, Value b, bool is_vector) {
     const Function *function = builder->function;
     Type type = ir_type(function, a);
     bool is_signed = type_in(type, SIGNED);
@@ -25,8 +37,7 @@ static Value guard_division(Builder *builder, Op op, Value a, Value b) {
         Value wraps = ir_binary(builder, OP_AND, lowest, ir_with(builder, OP_EQ, b, -1));
         unsafe = ir_binary(builder, OP_OR, by_zero, wraps);
     }
-    Value divisor = ir_select(builder, unsafe, ir_integer(builder, type, 1), b);
-    Value result = ir_binary(builder, op, a, divisor);
+    Value result = ir_binary(builder, op, a, safe_divisor(builder, b, unsafe, is_vector));
     return op == OP_REM ? result : ir_select(builder, by_zero, b, result);
 }
 
@@ -58,6 +69,11 @@ static Value guard_cast(Builder *builder, Type type, Value a) {
     return ir_select(builder, above, highest, ir_cast(builder, type, safe));
 }
 
+typedef struct Guarder {
+    Rewriter rewriter;
+    bool has_vectors;
+} Guarder;
+
 static Value lower(Rewriter *rewriter, Value old) {
     const Instruction *instruction = ir_at(rewriter->from, old);
     Op op = instruction->op;
@@ -66,7 +82,7 @@ static Value lower(Rewriter *rewriter, Value old) {
     Value a = rewritten(rewriter, instruction->operands.items[0]);
     Value b = rewritten(rewriter, LAST(instruction->operands));
     if (op == OP_DIV || op == OP_REM)
-        return guard_division(&rewriter->builder, op, a, b);
+        return guard_division(&rewriter->builder, op, a, b, ((Guarder *)rewriter)->has_vectors);
     if (op == OP_SHL || op == OP_SHR)
         return guard_shift(&rewriter->builder, op, a, b);
     if (op == OP_CAST && type_in(ir_type(rewriter->builder.function, a), FLOATS))
@@ -74,6 +90,7 @@ static Value lower(Rewriter *rewriter, Value old) {
     return rewrite_copy(rewriter, old);
 }
 
-Function *lower_partial_ops(const Function *function) {
-    return rewrite(&(Rewriter){.rule = lower}, function);
+Function *lower_partial_ops(const Function *function, bool has_vectors) {
+    Guarder guarder = {{.rule = lower}, has_vectors};
+    return rewrite(&guarder.rewriter, function);
 }

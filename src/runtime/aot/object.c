@@ -128,7 +128,7 @@ static const Task *task_for_shape(const Object *object, const Task *task) {
     }
     ir_return(builder, NO_VALUES);
     Task *made = NEW(object->arena, Task);
-    *made = (Task){task->location, .body = lower_partial_ops(builder->function), .lanes = 1};
+    *made = (Task){task->location, .body = lower_partial_ops(builder->function, false), .lanes = 1};
     task_list_inputs(made);
     return made;
 }
