@@ -203,13 +203,14 @@ class Run:
             replace(e, setting=QUICK) for e in entrants if e.package in ("taichi", "quadrants")
         ]
 
-        def cold_then_warm(entrant: Entrant, turn: int) -> None:
-            if turn or entrant.setting == QUICK:
-                self.start(entrant, is_cold=True)
-            self.start(entrant, is_cold=False)
-
+        jobs = self.options.jobs
         for turn in range(self.options.starts):
-            in_parallel(self.options.jobs, partial(cold_then_warm, turn=turn), entrants)
+            again = [entrant for entrant in entrants if turn or entrant.setting == QUICK]
+            in_parallel(jobs, partial(self.start, is_cold=True), again)
+            # A warm start includes opening the device, and a GPU's driver opens for one at a time.
+            for is_cpu in True, False:
+                group = [entrant for entrant in entrants if (entrant.device == "cpu") == is_cpu]
+                in_parallel(jobs if is_cpu else 1, partial(self.start, is_cold=False), group)
             self.save("timed the starts")
 
     # ---- The full sizes
