@@ -20,7 +20,7 @@ aj_status host_finish(Device *device);
 // Part of host_copy_rows: `count` bytes from `first` on, counting through the rows in order.
 void host_copy_part(Buffer target, Buffer source, const Rows *rows, size_t first, size_t count);
 
-// All but copy_rows.
+// All but copy_rows and zero.
 #define HOST_MEMORY_ENTRIES                                                                        \
     .allocate = host_allocate, .release = host_release, .write = host_write, .read = host_read,    \
-    .copy = host_copy, .mend_rows = host_mend_rows, .zero = host_zero, .finish = host_finish
+    .copy = host_copy, .mend_rows = host_mend_rows, .finish = host_finish

@@ -313,3 +313,11 @@ def test_destroying_a_tree_frees_fields_that_kernels_captured():
     assert other[None] == 2
     with pytest.raises(aj.TaichiRuntimeError, match="FieldsBuilder finalized"):
         builder.dense(aj.i, 2)
+
+
+@pytest.mark.cpu_only("it is about threads")
+def test_a_large_fill_of_zeros_is_shared_among_threads_and_stops_at_its_ends():
+    aj.init(cpu_max_num_threads=3)
+    memory = np.ones(300_007, "u1")
+    aj.from_dlpack(memory[3:-5]).fill(0)
+    assert np.flatnonzero(memory).tolist() == [0, 1, 2, *range(300_002, 300_007)]

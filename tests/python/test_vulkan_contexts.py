@@ -169,3 +169,23 @@ def test_rule_6_reports_work_in_each_of_a_hundred_cycles(monkeypatch, capsys, tm
         assert re.findall("validated (.*)", log)[-1] == ("yes" if validates else "no")
     assert log.count("opened instance layers=0") <= 1
     assert log.count("opened instance layers=1") <= 1 or os.environ.get("ADJOIN_VULKAN_SHADOW")
+
+
+@pytest.mark.parametrize("is_gpu", [False, True], ids=["transfers", "shader"])
+def test_a_gpu_zeroes_by_a_shader_once_it_has_compiled_a_kernel(monkeypatch, is_gpu):
+    @aj.kernel
+    def count(x: aj.types.NDArray[aj.i32, 1]):
+        for i in x:
+            x[i] = i
+
+    monkeypatch.setenv("ADJOIN_VULKAN_AS_GPU", str(int(is_gpu)))
+    aj.init(aj.vulkan, enable_fallback=False)
+    x = aj.ndarray(aj.i32, 1001)
+    count(x)
+    dumped()
+    x.fill(0)
+    assert not x.to_numpy().any()
+    can_serve = (
+        vulkan_tools.has("bufferDeviceAddress") and not vulkan_tools.driver().cuts_loops_short
+    )
+    assert len(dumped()) == (is_gpu and can_serve)

@@ -255,6 +255,10 @@ static aj_status cpu_copy_rows(Device *device, Buffer target, Buffer source, con
     return AJ_OK;
 }
 
+static aj_status cpu_zero(Device *device, Buffer target, size_t size) {
+    return cpu_copy_rows(device, target, (Buffer){0}, &(Rows){.size = size, .count = 1});
+}
+
 const DeviceKind cpu_device = {
     .name = "cpu",
     .list = cpu_list,
@@ -262,6 +266,7 @@ const DeviceKind cpu_device = {
     .close = cpu_close,
     HOST_MEMORY_ENTRIES,
     .copy_rows = cpu_copy_rows,
+    .zero = cpu_zero,
     .settle = cpu_settle,
     .compile = cpu_compile,
     .discard = cpu_discard,

@@ -23,7 +23,8 @@ enum {
     LAUNCHES_WITHOUT_LEDGERS = 15, // after one whose adds were too scattered for them
     MIN_BLOCKS_EACH = 4,
     MAX_BLOCKS_EACH = 64,
-    SUMMING_VECTORS = 16,
+    SUMMING_VECTORS = 32,
+    MIN_SUMMING_BLOCKS_EACH = 2,
     // A sum is accumulated in each block and then across blocks, which bounds its rounding error.
     MAX_BLOCK = 1 << 16,
     // An output of this many bytes would push everything else out of the cache, and itself too.
@@ -180,10 +181,10 @@ static void run_shared(Scheduler *scheduler, TimedRun *timed, Variant *variant, 
 
     double fitting = variant->pace * (double)left / workers / BLOCK_SECONDS;
     uint64_t blocks = workers * (uint64_t)MAX(MIN_BLOCKS_EACH, MIN(fitting, MAX_BLOCKS_EACH));
-    // Each block ends by applying the sums that it has put off.
+    // Each block ends by applying the sums that it has put off, which can cost as much as a vector.
     if (variant->needs.summed)
-        blocks = MAX(MIN(blocks, left / variant->lanes / SUMMING_VECTORS),
-                     (uint64_t)workers * MIN_BLOCKS_EACH);
+        blocks = workers * MAX(MIN(blocks, left / variant->lanes / SUMMING_VECTORS) / workers,
+                               MIN_SUMMING_BLOCKS_EACH);
     timed->run.alone = false;
     if (variant->without_ledgers)
         variant->without_ledgers--;
@@ -258,7 +259,11 @@ typedef struct Copying {
 static void copy_block(void *data, uint32_t worker, uint64_t first, uint64_t count) {
     const Copying *copying = data;
     (void)worker;
-    host_copy_part(copying->target, copying->source, copying->rows, first, count);
+    Buffer target = copying->target;
+    if (copying->source.memory)
+        host_copy_part(target, copying->source, copying->rows, first, count);
+    else
+        host_zero(NULL, (Buffer){target.memory, target.offset + first}, count);
 }
 
 void schedule_copy(Scheduler *scheduler, Buffer target, Buffer source, const Rows *rows) {

@@ -32,5 +32,6 @@ double first_pace(TaskNeeds needs);
 aj_status schedule_launch(Scheduler *scheduler, const Task *task, Variant *variant,
                           const Launch *launch);
 
-// Copies rows, on several threads if there is enough to share.
+// Copies rows, on several threads if there is enough to share. With no source memory, it
+// zeroes one row.
 void schedule_copy(Scheduler *scheduler, Buffer target, Buffer source, const Rows *rows);

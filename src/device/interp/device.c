@@ -110,4 +110,5 @@ const DeviceKind interp_device = {
     .launch = launch_task,
     HOST_MEMORY_ENTRIES,
     .copy_rows = host_copy_rows,
+    .zero = host_zero,
 };
