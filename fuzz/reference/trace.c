@@ -103,9 +103,10 @@ static Ball smooth_slope(Op op, Type type, uint32_t position, const Number *oper
     bool is_wave = op == OP_SIN || op == OP_COS;
     double scale =
         is_wave ? 1 : MAX(fabs(real_of_rank(type, x.low)), op == OP_EXP || op == OP_TANH);
-    if (width > scale / 8 || height > fabs(real_of_rank(type, y.low)) / 8)
+    double across = width ? width / scale : 0, up = height / fabs(real_of_rank(type, y.low));
+    if (MAX(across, up) > 0.125)
         return UNKNOWN_BALL;
-    double turn = width ? 4 * (width / scale) * (width / scale) : 0;
+    double turn = 4 * (across * across + up * up);
     double rounding = 128 * unit_roundoff(gradient_type(type));
     ball.radius = 2 * ball.radius + (rounding + turn) * fabs(ball.middle) + (is_wave ? turn : 0);
     return ball;

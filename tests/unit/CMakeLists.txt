@@ -26,6 +26,11 @@ foreach(name test_engine_buffers test_engine_commands test_loading) # the exampl
   add_dependencies(${name} engine)
 endforeach()
 
+target_include_directories(test_reference_slopes PRIVATE ${PROJECT_SOURCE_DIR}/fuzz)
+target_sources(test_reference_slopes PRIVATE
+  "$<FILTER:$<TARGET_OBJECTS:fuzz_objects>,INCLUDE,/reference/(trace|number)\\.c>")
+add_dependencies(test_reference_slopes fuzz_objects)
+
 # test_loading.c counts the calls of each function that it names.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_loading.c)
 file(STRINGS test_loading.c counted REGEX "^COUNTED")
