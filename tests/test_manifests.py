@@ -8,6 +8,7 @@ import operator
 import random
 import re
 
+import numpy as np
 import pytest
 
 from build_tools import NO_DRIVERS, build
@@ -30,15 +31,15 @@ def fresh(tmp_path_factory):
 
 
 def stored(name):
-    path = ROOT / "tests/built/version1" / name
+    (path,) = ROOT.glob(f"tests/built/*/{name}")
     return json.loads(path.with_name(f"{name}.json").read_bytes()), path.read_bytes()
 
 
-def run(folder, manifest, code, words=("decay",), env=NO_DRIVERS):
+def run(folder, manifest, code, words=("decay",), env=NO_DRIVERS, verb="run"):
     text = manifest if isinstance(manifest, bytes) else json.dumps(manifest, indent=1).encode()
     (folder / "m.json").write_bytes(text)
     (folder / "m").write_bytes(code)
-    return command("run", "m.json", *words, cwd=folder, env=env)
+    return command(verb, "m.json", *words, cwd=folder, env=env)
 
 
 def changed(manifest, path, value):
@@ -220,3 +221,23 @@ def test_what_only_a_device_or_a_launch_can_find(tmp_path, device, path, value, 
     words = ["decay", "x=1,2,3", "steps=1,2", "gain=1", "--device", device]
     with fails(reason):
         run(tmp_path, changed(manifest, path, value), code, words, env=None)
+
+
+@pytest.mark.parametrize(("device", "suffix"), [("cuda", "ptx"), ("vulkan", "spv")], ids=str)
+class TestALaunchThatCouldNeverEnd:
+    @pytest.mark.parametrize("trips", [[0, 13, 13], [1, 13, 6]], ids=["one", "two"])
+    def test_trips_that_leave_part_of_a_group(self, tmp_path, device, suffix, trips):
+        manifest, code = stored(f"blend.{suffix}")
+        manifest["entry_points"][1]["trips"] = trips
+        np.save(tmp_path / "rows.npy", np.int32(4))
+        words = ["blend", "a=zeros:4x4", "b=zeros:4x4", "rows=rows.npy", "--device", device]
+        with fails(r"blend.py:15:5: error: the manifest is damaged: .* no whole groups of 32"):
+            run(tmp_path, manifest, code, words, env=None)
+
+    def test_a_capacity_that_is_never_passed(self, tmp_path, device, suffix):
+        manifest, code = stored(f"decay.{suffix}")
+        for field in manifest["entry_points"][2]["parameter"]["fields"]:
+            field["holds"] = field["holds"].replace("capacity", "retry")
+        words = ["decay", "x=1,2", "steps=3,2", "gain=1", "--loss", "return", "--wrt", "x"]
+        with fails("the manifest is damaged: its module does not learn the capacity of stream 0"):
+            run(tmp_path, manifest, code, [*words, "--device", device], env=None, verb="grad")

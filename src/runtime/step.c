@@ -102,6 +102,10 @@ static uint64_t evaluate_shape(Run *run) {
     if (overflows || count > INT64_MAX)
         fail(device->environment, AJ_ERROR_FAULT, task->location,
              "this loop has more than 2^63 iterations");
+    if (task->cooperates && count % task->lanes)
+        fail(device->environment, AJ_ERROR_FILE, task->location,
+             "the manifest is damaged: its trips, %" PRIu64 " in all, are no whole groups of %u",
+             count, task->lanes);
     for (uint32_t i = 0; i < task->streams.count; i++) {
         const Stream *stream = &task->streams.items[i];
         run->measured = run->measured || stream->measured;
@@ -294,6 +298,9 @@ static bool grow_streams(const Run *run, uint64_t count) {
     bool grew = false;
     for (uint32_t i = 0; run->measured && i < streams; i++) {
         uint64_t depth = step->status[STATUS_DEPTHS + i];
+        if (depth && depth <= step->reserved[i]) // so no retry would ever fit
+            fail(run->context->device->environment, AJ_ERROR_FILE, step->task->location,
+                 "the manifest is damaged: its module does not learn the capacity of stream %u", i);
         if (depth)
             step->reserved[i] = (uint32_t)MAX(depth, MIN(depth + depth / 8, DEEPEST_STREAM));
         grew = grew || depth;
