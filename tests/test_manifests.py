@@ -225,14 +225,22 @@ def test_what_only_a_device_or_a_launch_can_find(tmp_path, device, path, value, 
 
 @pytest.mark.parametrize(("device", "suffix"), [("cuda", "ptx"), ("vulkan", "spv")], ids=str)
 class TestALaunchThatCouldNeverEnd:
+    @staticmethod
+    def blend(folder, manifest, code, device):
+        np.save(folder / "rows.npy", np.int32(4))
+        words = ["blend", "a=zeros:4x4", "b=zeros:4x4", "rows=rows.npy", "--device", device]
+        run(folder, manifest, code, words, env=None)
+
     @pytest.mark.parametrize("trips", [[0, 13, 13], [1, 13, 6]], ids=["one", "two"])
     def test_trips_that_leave_part_of_a_group(self, tmp_path, device, suffix, trips):
         manifest, code = stored(f"blend.{suffix}")
-        manifest["entry_points"][1]["trips"] = trips
-        np.save(tmp_path / "rows.npy", np.int32(4))
-        words = ["blend", "a=zeros:4x4", "b=zeros:4x4", "rows=rows.npy", "--device", device]
         with fails(r"blend.py:15:5: error: the manifest is damaged: .* no whole groups of 32"):
-            run(tmp_path, manifest, code, words, env=None)
+            self.blend(tmp_path, changed(manifest, "entry_points.1.trips", trips), code, device)
+
+    def test_a_log_with_another_role(self, tmp_path, device, suffix):
+        manifest, code = stored(f"blend.{suffix}")
+        with fails("the manifest is damaged: its module printed, but was given no log"):
+            self.blend(tmp_path, changed(manifest, "buffers.4.role", "shared"), code, device)
 
     def test_a_capacity_that_is_never_passed(self, tmp_path, device, suffix):
         manifest, code = stored(f"decay.{suffix}")

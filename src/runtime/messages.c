@@ -52,6 +52,9 @@ static uint32_t format_message(Text *text, const Message *message, const uint32_
 
 static void deliver_prints(aj_context *context, const Task *task, uint32_t logged) {
     Device *device = context->device;
+    if (!task_prints(task))
+        fail(device->environment, AJ_ERROR_FILE, task->location,
+             "the manifest is damaged: its module printed, but was given no log");
     uint32_t count = MIN(logged, LOG_WORDS);
     uint32_t *log = NEW_ARRAY(&context->scratch, uint32_t, count);
     require(device->environment, device->kind->read(device, hidden_buffer(context, ARRAY_LOG, 0),
