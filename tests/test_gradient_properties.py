@@ -83,7 +83,8 @@ def assert_near(actual, expected, tolerance, case):
 @each_case
 def test_reverse_mode_saving_everything_and_forward_mode_agree(device, seed, overwrites):
     case = stable_case(seed, overwrites)
-    kernel = Kernel(case.source, device=device, flags=case.flags)
+    # Two runs must give the same bytes, and only on one thread do atomic adds keep their order.
+    kernel = Kernel(case.source, device=device, flags=[*case.flags, "--threads", 1])
     saving = Kernel(case.source, device=device, flags=case.flags, env={"ADJOIN_SAVE_EVERYTHING": 1})
     reverse = kernel.grad("x", {"y": case.weights}, x=case.x, **OTHERS)
     saved = saving.grad("x", {"y": case.weights}, x=case.x, **OTHERS)
