@@ -227,7 +227,7 @@ static Bits load_from(void *data, uint32_t array, const int64_t *indices) {
     Bits bits = 0;
     require(device->environment, device->kind->read(device, buffer, &bits, size));
     if (device->graph)
-        graph_add_premise(device->graph, declared, buffer, bits);
+        graph_add_premise(device->graph, call, array, buffer, bits);
     return declared->type == AJ_U1 ? bits != 0 : load_bits(declared->type, &bits);
 }
 

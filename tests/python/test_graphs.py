@@ -284,6 +284,36 @@ def test_a_gradient_is_refused_if_its_plan_no_longer_holds(arch):
     assert x.grad[0, 0] == 2 * 2 + 4 * 2**3
 
 
+def test_a_loop_bound_that_changes_is_followed_or_refused_by_name(arch):
+    x, loss = aj.field(aj.f32, 5, needs_grad=True), aj.field(aj.f32, (), needs_grad=True)
+    first, last, power = (aj.field(aj.i32, ()) for _ in range(3))
+
+    @aj.kernel
+    def add_powers():
+        start = first[None]
+        for i in range(last[None]):
+            value = x[i]
+            for _ in range(power[None]):
+                value *= 2
+            loss[None] += value**2
+        for i in range(start, last[None]):
+            loss[None] += x[i] ** 2
+
+    x.fill(1)
+    first[None], last[None], power[None] = 1, 2, 1
+    with aj.Graph() as graph, aj.ad.Tape(loss):
+        add_powers()
+    power[None] = 2
+    graph()
+    assert x.grad.to_numpy().tolist() == [32, 34, 0, 0, 0]
+    last[None] = 3
+    with pytest.raises(aj.AdjoinGradientError, match="2 from .* on 'last', but now it reads 3"):
+        graph()
+    first[None], last[None] = 0, 2
+    with pytest.raises(aj.AdjoinGradientError, match="depends on 'first'"):
+        graph()
+
+
 def test_a_sparse_write_may_change_other_cells(arch):
     x, loss = aj.field(aj.f32, 4096, needs_grad=True), aj.field(aj.f32, (), needs_grad=True)
     index = aj.field(aj.i32, 2)

@@ -16,8 +16,8 @@ void graph_add_task(aj_graph *graph, const Call *call, Step *step, uint32_t task
 // The task in hand has asked this of the device.
 void graph_add_dispatch(aj_graph *graph, const Step *step, const Launch *launch);
 
-// A gradient's plan rests on the value that this cell of an array has now.
-void graph_add_premise(aj_graph *graph, const Array *array, Buffer cell, Bits value);
+// A gradient's plan rests on the value that this cell of a call's array has now.
+void graph_add_premise(aj_graph *graph, const Call *call, uint32_t array, Buffer cell, Bits value);
 
 // A replay goes no further than here unless the premises so far hold.
 void graph_check_premises(aj_graph *graph);

@@ -35,7 +35,9 @@ typedef struct Node {
 } Node;
 
 typedef struct Premise {
-    const Array *array;
+    const Variant *variant;
+    uint32_t array;
+    size_t element; // its place in a shared array
     Bits value;
 } Premise;
 

@@ -299,13 +299,14 @@ static bool is_premise_already(const aj_graph *graph, Buffer cell, size_t size) 
 }
 
 // The copy's target has no memory until the number of premises is known.
-void graph_add_premise(aj_graph *graph, const Array *array, Buffer cell, Bits value) {
-    size_t size = type_size(array->type);
+void graph_add_premise(aj_graph *graph, const Call *call, uint32_t array, Buffer cell, Bits value) {
+    size_t size = type_size(call->variant->kernel->arrays.items[array].type);
     if (!is_listening(graph) || is_premise_already(graph, cell, size))
         return;
     add_command(graph,
                 copy_command((Buffer){NULL, graph->premises.count * sizeof(Bits)}, cell, size));
-    PUSH(&graph->arena, &graph->premises, (Premise){array, value});
+    size_t element = (cell.offset - call_buffer(call, array).offset) / size;
+    PUSH(&graph->arena, &graph->premises, (Premise){call->variant, array, element, value});
 }
 
 void graph_check_premises(aj_graph *graph) {

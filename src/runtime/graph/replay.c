@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/watch.h"
+#include "ir/rewrite.h"
+#include "opt/passes.h"
 #include "runtime/graph/log.h"
 #include "runtime/messages.h"
 
@@ -54,6 +56,46 @@ void graph_draw_afresh(const aj_context *context, const Node *node, uint64_t fir
         call_publish_key(call);
 }
 
+// Whether a value writes the premise's cell of a shared array, or a shared array among its sources.
+static bool writes_source(const Function *body, Value value, const Premise *premise,
+                          const bool *is_source) {
+    const Array *array = ir_array_accessed(body, value);
+    if (!array || array->role != ARRAY_SHARED || !op_is(ir_op(body, value), WRITES))
+        return false;
+    Access access = ir_access(body, value);
+    uint32_t number = ir_at(body, access.memory)->index;
+    const Instruction *index = ir_at(body, access.indices.items[0]);
+    return is_source[number] || (number == premise->array &&
+                                 (index->op != OP_CONSTANT || index->bits == premise->element));
+}
+
+// A shared array has no name that a user knows, so this names the arrays that its value came from.
+static const char *name_premise(Arena *arena, const Premise *premise) {
+    const Kernel *kernel = premise->variant->kernel;
+    const Array *arrays = kernel->arrays.items;
+    if (arrays[premise->array].role != ARRAY_SHARED)
+        return arena_format(arena, "'%s'", arrays[premise->array].name);
+    bool *is_source = NEW_ARRAY(arena, bool, kernel->arrays.count);
+    const Tasks *tasks = &premise->variant->tasks;
+    for (uint32_t task = tasks->count; task-- > 0 && tasks->items[task].body;) {
+        const Function *body = function_copy(arena, tasks->items[task].body);
+        Values writes = {0};
+        for (Value value = 1; value < body->values.count; value++)
+            if (writes_source(body, value, premise, is_source))
+                PUSH(arena, &writes, value);
+        const bool *is_needed = find_needed(body, writes);
+        for (Value value = 1; value < body->values.count; value++)
+            if (is_needed[value] && ir_op(body, value) == OP_LOAD && ir_array_accessed(body, value))
+                is_source[ir_array_accessed(body, value) - arrays] = true;
+    }
+    Text name = {.arena = arena};
+    text_add(&name, "a top-level value");
+    for (uint32_t i = 0, named = 0; i < kernel->arrays.count; i++)
+        if (is_source[i] && arrays[i].role != ARRAY_SHARED)
+            text_format(&name, " %s '%s'", named++ ? "and" : "that depends on", arrays[i].name);
+    return text_string(&name);
+}
+
 static void check_premises(const aj_graph *graph, const Node *node) {
     aj_context *context = graph->context;
     Device *device = context->device;
@@ -67,17 +109,13 @@ static void check_premises(const aj_graph *graph, const Node *node) {
             continue;
         Text then = {.arena = &context->scratch};
         Text now = then;
-        Type type = premise->array->type;
+        Type type = premise->variant->kernel->arrays.items[premise->array].type;
         format_value(&then, type, load_bits(type, &premise->value), NULL);
         format_value(&now, type, load_bits(type, &found[i]), NULL);
         fail(device->environment, AJ_ERROR_GRADIENT, NULL,
              "the graph's gradient was planned for the cells that a launch used when it read %s "
              "from %s, but now it reads %s; set that within the graph, or record the graph again",
-             text_string(&then),
-             premise->array->role == ARRAY_SHARED
-                 ? "a top-level variable"
-                 : arena_format(&context->scratch, "'%s'", premise->array->name),
-             text_string(&now));
+             text_string(&then), name_premise(&context->scratch, premise), text_string(&now));
     }
 }
 
