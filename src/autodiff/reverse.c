@@ -65,7 +65,7 @@ Task reverse_task(const Task *forward, ReverseOptions options) {
     Rewriter start = {0};
     rewriter_start(&start, body);
     Builder *builder = &start.builder;
-    Task gradient = {.location = forward->location, .body = builder->function};
+    Task gradient = {.location = forward->location, .body = builder->function, .is_gradient = true};
     if (draft.function->body.body.count) {
         list_read_at_exit(&plan, &gradient);
         emit_race_checks(body, plan.swept, builder);

@@ -116,6 +116,7 @@ typedef struct Task {
     Function *shape;
     Function *body; // takes a counter for each axis
     VECTOR(Stream) streams;
+    bool is_gradient;
     // Arrays that a gradient task reads as its forward task left them, not as it found them.
     ArrayList read_at_exit;
 

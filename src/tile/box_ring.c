@@ -77,7 +77,7 @@ static bool may_await_late(const TilePlan *plan, const Pipe *pipe) {
         if (!product)
             continue;
         if (product->product.tactic != &wgmma_tactic || plan->homes[value] != HOME_ACCUMULATOR ||
-            ir_at(function, value)->region->owner != pipe->loop ||
+            ir_at(function, value)->region->owner != pipe->loop || product->slice ||
             product->factors[0]->before > pipe->loop || product->factors[1]->before > pipe->loop)
             return false;
         has_products = true;

@@ -40,6 +40,11 @@ static const char *decline_store(TilePlan *plan, Value store) {
     reason = reason ? reason : decline_lines(plan, store, COLUMNS);
     if (reason)
         return reason;
+    uint32_t each = layout_elements(layout_of(plan, plan->shapes[store]));
+    if (each * plan->lanes != tile_count(plan->shapes[store]))
+        return "its sums leave some lanes or registers idle";
+    if (each > LANE_REGISTERS) // a sweep is then a loop, and `send_element` counts its visits
+        return "its sums do not fit in registers";
     if (type_size(array->type) < (ir_op(function, store) == OP_STORE ? 2U : 4U))
         return arena_format(function->arena, "%s is too narrow", type_name(array->type));
     if (needs_order(plan, store))

@@ -158,7 +158,7 @@ static const char *plan(Arena *arena, Product *product, const Target *target, Ma
     if (!divide(product, target, scope, lanes, &division))
         return explain_no_form(arena, product, &target->matrices[scope], lanes);
     product->layout = layout_for(&division, TILE_SHAPE(size.rows, size.columns));
-    if (layout_elements(&product->layout) > MOST_SUMS)
+    if (layout_elements(&product->layout) > MOST_SUMS && !product->insists)
         return arena_format(arena, "the sums of a tile of %u by %u do not fit in registers",
                             size.rows, size.columns);
     product->arrangements[0] =

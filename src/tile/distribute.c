@@ -214,7 +214,7 @@ Function *distribute_tiles(Task *task, const Target *target, Notes *notes) {
     bool has_workgroups = !target->lockstep && !target->reference;
     if (has_workgroups && !target->workgroups.most_lanes)
         fail(arena->environment, AJ_ERROR_DEVICE, task->location, "this device cannot run tiles");
-    TilePlan *plan = plan_tiles(from, target, has_workgroups ? 0 : task->lanes, notes);
+    TilePlan *plan = plan_tiles(task, target, has_workgroups ? 0 : task->lanes, notes);
     Distributor distributor = {.plan = plan,
                                .turns = NEW_ARRAY(arena, Turn, plan->all_pipes.count),
                                .orders_arrays = arrays_need_order(plan),

@@ -62,6 +62,7 @@ void arrange_factors(Product *product, TileShape own) {
         product->arrangements[side] = swizzled_arrangement(
             shapes[side], product->factor, minor, minor == depth ? size.depth : own.extents[minor]);
     }
+    product->least_depth = product->insists ? STEP_BYTES / type_size(product->factor) : 0;
 }
 
 Value stepped_offset(Builder *builder, const Arrangement *arrangement, const Value places[2],

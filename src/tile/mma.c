@@ -20,6 +20,14 @@ static uint32_t warps_down(TileSize size, uint32_t warps) {
     return best;
 }
 
+// As many as can share the tile, if it insists. The others repeat their work, and keep none of it.
+static uint32_t warps_in_use(const Product *product, uint32_t lanes) {
+    uint32_t warps = lanes / NVIDIA_WARP;
+    while (product->insists && warps > 1 && !warps_down(product->size, warps))
+        warps--;
+    return warps;
+}
+
 static uint32_t choose_lanes(const Product *product, const Target *target) {
     (void)target;
     uint32_t warps = MOST_WARPS;
@@ -37,16 +45,18 @@ static const char *plan(Arena *arena, Product *product, const Target *target, ui
         return reason;
     if (product->factor == AJ_BF16 && target->nvidia.capability < 80)
         return "tensor cores take bf16 from sm_80 on";
-    uint32_t warps = lanes / NVIDIA_WARP;
+    uint32_t warps = warps_in_use(product, lanes);
     uint32_t down = lanes % NVIDIA_WARP ? 0 : warps_down(size, warps);
     if (!down)
         return arena_format(arena, "%u lanes cannot share a tile of %u by %u in blocks of 16 by 8",
                             lanes, size.rows, size.columns);
-    if (size.rows * size.columns > MOST_SUMS * lanes)
+    if (size.rows * size.columns > MOST_SUMS * lanes && !product->insists)
         return arena_format(arena, "the sums of a tile of %u by %u do not fit in registers",
                             size.rows, size.columns);
     product->layout = fragment_layout(TILE_SHAPE(size.rows, size.columns), 1, down, warps / down);
-    arrange_factors(product, TILE_SHAPE(size.rows / down, size.columns / (warps / down)));
+    // With panels as wide as the tile allows, a factor and its transpose share a shelf.
+    TileShape own = TILE_SHAPE(size.rows / down, size.columns / (warps / down));
+    arrange_factors(product, product->insists ? product->layout.shape : own);
     return NULL;
 }
 
@@ -89,9 +99,11 @@ static void multiply(Distributor *distributor, const Product *product, Value acc
                      const Factor factors[2]) {
     Builder *builder = builder_of(distributor);
     TileSize size = product->size;
-    uint32_t warps = distributor->plan->lanes / NVIDIA_WARP;
+    uint32_t warps = warps_in_use(product, distributor->plan->lanes);
     uint32_t down = MAX(warps_down(size, warps), 1);
     Value warp = divide_by(builder, distributor->lane, NVIDIA_WARP);
+    if (warps * NVIDIA_WARP < distributor->plan->lanes)
+        warp = remainder_by(builder, warp, warps);
     Part parts[] = {{.first = remainder_by(builder, warp, down), size.rows / down},
                     {.first = divide_by(builder, warp, down), size.columns / (warps / down)}};
     for (Part *part = parts; part < parts + 2; part++) {

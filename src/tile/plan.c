@@ -7,11 +7,7 @@
 #include "tile/copies.h"
 #include "tile/runs.h"
 
-enum {
-    DEEPEST_SLICE = 64,
-    SHALLOWEST_SLICE = 8,
-    LANES_ACROSS = 32, // enough neighbours for an access to use whole lines of a cache
-};
+enum { LANES_ACROSS = 32 }; // enough neighbours for an access to use whole lines of a cache
 
 static Arena *arena_of(const TilePlan *plan) { return plan->function->arena; }
 
@@ -31,13 +27,21 @@ const TileLayout *layout_of(TilePlan *plan, TileShape shape) {
     return LAST(plan->layouts);
 }
 
+// Each slot starts where a swizzle's pattern does, or at least on a line of the cache.
+void enlarge_shelf(Shelf *shelf, const Arrangement *arrangement) {
+    if (arrangement->swizzle > shelf->arrangement.swizzle)
+        shelf->arrangement = *arrangement;
+    uint32_t alignment =
+        (COMMON_ALIGNMENT << shelf->arrangement.swizzle) / type_size(arrangement->type);
+    uint32_t elements = MAX(shelf->stride, arrangement_elements(arrangement));
+    shelf->stride = divide_up(elements, alignment) * alignment;
+}
+
 Shelf *add_shelf(TilePlan *plan, Arrangement arrangement) {
-    // Each slot starts where a swizzle's pattern does, or at least on a line of the cache.
-    uint32_t alignment = (COMMON_ALIGNMENT << arrangement.swizzle) / type_size(arrangement.type);
     Shelf *shelf = NEW(arena_of(plan), Shelf);
     shelf->arrangement = arrangement;
     shelf->slots = 1;
-    shelf->stride = divide_up(arrangement_elements(&arrangement), alignment) * alignment;
+    enlarge_shelf(shelf, &arrangement);
     PUSH(arena_of(plan), &plan->all_shelves, shelf);
     return shelf;
 }
@@ -162,8 +166,10 @@ static bool place_shelves(TilePlan *plan, uint64_t *room) {
     }
 }
 
+// ---- Drafts
+
 static TilePlan *draft(const Function *function, const Target *target, uint32_t lanes,
-                       uint32_t slice, Shortage shortage) {
+                       Terms terms) {
     Arena *arena = function->arena;
     uint32_t count = function->values.count;
     TilePlan *plan = NEW(arena, TilePlan);
@@ -173,7 +179,7 @@ static TilePlan *draft(const Function *function, const Target *target, uint32_t 
                        .uses = ir_count_uses(function),
                        .writes = find_accesses(function, WRITES),
                        .lanes = lanes,
-                       .slice = slice,
+                       .terms = terms,
                        .unrolls = !lanes,
                        .homes = NEW_ARRAY(arena, Home, count),
                        .shelves = NEW_ARRAY(arena, Shelf *, count),
@@ -182,7 +188,7 @@ static TilePlan *draft(const Function *function, const Target *target, uint32_t 
                        .pipes = NEW_ARRAY(arena, Pipe *, count),
                        .accumulated = NEW_ARRAY(arena, Value, count)};
     find_pipes(plan);
-    plan_products(plan, shortage);
+    plan_products(plan);
     choose_homes(plan);
     for (uint32_t i = 0; i < plan->all_pipes.count; i++)
         house_fetched_loads(plan, plan->all_pipes.items[i]);
@@ -191,39 +197,69 @@ static TilePlan *draft(const Function *function, const Target *target, uint32_t 
 }
 
 // The plan with the deepest slices whose tactics fit, or NULL.
-static TilePlan *fit(const Function *function, const Target *target, uint32_t lanes,
-                     Shortage shortage, uint64_t *room) {
-    for (uint32_t slice = 0; !slice || slice >= SHALLOWEST_SLICE;
-         slice = slice ? slice / 2 : DEEPEST_SLICE) {
-        TilePlan *plan = draft(function, target, lanes, slice, shortage);
-        if (place_shelves(plan, room))
+static TilePlan *fit_slices(const Function *function, const Target *target, uint32_t lanes,
+                            Terms terms) {
+    for (; !terms.slice || terms.slice >= SHALLOWEST_SLICE;
+         terms.slice = terms.slice ? terms.slice / 2 : DEEPEST_SLICE) {
+        TilePlan *plan = draft(function, target, lanes, terms);
+        if (place_shelves(plan, &plan->room))
             return plan;
     }
     return NULL;
 }
 
-TilePlan *plan_tiles(const Function *function, const Target *target, uint32_t lanes, Notes *notes) {
-    uint64_t room = 0;
-    Shortage shortage = {0};
+// Gives up the slots, if it insists, and then the tactics with a reserve. It may give NULL.
+static TilePlan *fit(const Function *function, const Target *target, uint32_t lanes, Terms terms) {
     uint32_t reserved = target->matrices[SCOPE_WORKER].reserved_bytes;
-    TilePlan *plan = fit(function, target, lanes, shortage, &room);
-    if (!plan && reserved) {
-        shortage.of_reserve = arena_format(
-            function->arena,
-            "the loop's factors need the %u bytes of shared memory that it reserves", reserved);
-        plan = fit(function, target, lanes, shortage, &room);
+    TilePlan *plan = fit_slices(function, target, lanes, terms);
+    if (!plan && terms.insists) {
+        Terms unfetched = terms;
+        unfetched.no_slots =
+            arena_format(function->arena,
+                         "the factors leave no room for a slot in the %u bytes of shared memory",
+                         target->workgroups.common_bytes);
+        plan = fit_slices(function, target, lanes, unfetched);
     }
+    if (plan || !reserved || terms.no_reserve)
+        return plan;
+    terms.no_reserve = arena_format(
+        function->arena, "the loop's factors need the %u bytes of shared memory that it reserves",
+        reserved);
+    return fit(function, target, lanes, terms);
+}
+
+// How many products have no matrix units.
+static uint32_t count_left_out(const TilePlan *plan) {
+    uint32_t count = 0;
+    for (Value value = 1; value < plan->function->values.count; value++)
+        count += plan->products[value] && !plan->products[value]->product.tactic->needs_common;
+    return count;
+}
+
+// Tiles are sized for the products that were written. Those of a gradient have other shapes and
+// more factors, so there the plan insists, if that brings more of them to matrix units.
+static TilePlan *choose_draft(const Task *task, const Target *target, uint32_t lanes) {
+    const Function *function = task->body;
+    TilePlan *plan = fit(function, target, lanes, (Terms){0});
     if (!plan) {
-        shortage.of_any = arena_format(
+        const char *reason = arena_format(
             function->arena, "the loop's factors need more than the %u bytes of shared memory",
             target->workgroups.common_bytes);
-        plan = fit(function, target, lanes, shortage, &room);
+        plan = fit(function, target, lanes, (Terms){.no_common = reason});
     }
-    settle_pipes(plan, &room);
+    if (!task->is_gradient || !plan->unrolls || !count_left_out(plan))
+        return plan;
+    TilePlan *other = fit(function, target, lanes, (Terms){.insists = true});
+    return other && count_left_out(other) < count_left_out(plan) ? other : plan;
+}
+
+TilePlan *plan_tiles(const Task *task, const Target *target, uint32_t lanes, Notes *notes) {
+    TilePlan *plan = choose_draft(task, target, lanes);
+    settle_pipes(plan, &plan->room);
     note_products(plan, notes);
     note_pipes(plan, notes);
     note_copies(plan, notes);
     note_runs(plan, notes);
-    plan_box_stores(plan, room, notes);
+    plan_box_stores(plan, plan->room, notes);
     return plan;
 }

@@ -10,6 +10,8 @@
 #include "base/notes.h"
 #include "tile/tactic.h"
 
+enum { DEEPEST_SLICE = 64, SHALLOWEST_SLICE = 8 };
+
 typedef struct Ring Ring;
 typedef struct Pipe Pipe;
 
@@ -36,12 +38,13 @@ typedef struct Staging {
     Value source; // without the transposes around it; the shelf is arranged for this
     Value before; // the instruction before which that happens, or NO_VALUE if a ring does it
     Shelf *shelf;
-    bool is_sliced; // it is staged within its product, TilePlan.slice of the depth at a time
+    bool is_sliced; // it is staged within its product, ProductPlan.slice of the depth at a time
 } Staging;
 
 typedef struct ProductPlan {
     Product product;
     Staging *factors[2];
+    uint32_t slice;        // zero if both are staged whole
     Shelf *passage;        // or NULL
     const char **declines; // for each tactic, why it was passed over
 } ProductPlan;
@@ -64,6 +67,15 @@ struct Pipe {
     uint32_t number;
 };
 
+// What a draft of the plan gives up, to fit in common memory and to keep products on matrix units.
+typedef struct Terms {
+    // Reasons, or NULL: to decline each tactic that needs common memory, to decline each for which
+    // the driver reserves some, and to fetch no load ahead.
+    const char *no_common, *no_reserve, *no_slots;
+    uint32_t slice; // the deepest; zero if no factor is sliced for want of room
+    bool insists;   // as each product does that matrix units could take
+} Terms;
+
 typedef struct TilePlan {
     const Function *function;
     const Target *target;
@@ -71,8 +83,9 @@ typedef struct TilePlan {
     const uint32_t *uses;
     const Values *writes; // for each memory group
     uint32_t lanes;
-    uint32_t slice; // zero if all factors are staged whole
-    bool unrolls;   // private arrays are registers, and so take only constant indices
+    Terms terms;
+    uint64_t room; // the bytes of common memory that no shelf has yet
+    bool unrolls;  // private arrays are registers, and so take only constant indices
 
     // For each value:
     Home *homes;
@@ -94,12 +107,14 @@ static inline bool is_written(const TilePlan *plan, Value access) {
 }
 
 // plan.c. `lanes` is zero unless the target has chosen them. Unwinds.
-TilePlan *plan_tiles(const Function *function, const Target *target, uint32_t lanes, Notes *notes);
+TilePlan *plan_tiles(const Task *task, const Target *target, uint32_t lanes, Notes *notes);
 
 // The first gives NULL, and the second a plain layout, unless the shape has one already.
 const TileLayout *find_layout(const TilePlan *plan, TileShape shape);
 const TileLayout *layout_of(TilePlan *plan, TileShape shape);
 Shelf *add_shelf(TilePlan *plan, Arrangement arrangement);
+// Lets a shelf hold a tile of this arrangement too, in place of its own.
+void enlarge_shelf(Shelf *shelf, const Arrangement *arrangement);
 
 // Whether it is a sum or a greatest of more than one element.
 bool is_reduction(const Instruction *instruction);
@@ -110,21 +125,27 @@ TileShape reduced_shape(const TilePlan *plan, Value reduction, TileAxis *axis);
 // each lane along it.
 TileLayout partial_layout(const TileLayout *layout, TileAxis axis);
 
-// Reasons, or NULL, to decline each tactic that needs common memory.
-typedef struct Shortage {
-    const char *of_any;
-    const char *of_reserve; // which the driver takes for itself
-} Shortage;
-
 // plan_products.c: chooses the lanes unless they are set, and the tactics, and makes the stagings.
-void plan_products(TilePlan *plan, Shortage shortage);
+void plan_products(TilePlan *plan);
 void note_products(const TilePlan *plan, Notes *notes);
+
+// A product's factor without the transposes around it.
+typedef struct FactorSource {
+    Value value;
+    bool is_transposed;
+    TileShape shape; // to which the product stretches that value, before any padding
+} FactorSource;
+
+FactorSource source_of(const Function *function, Value product, uint32_t side);
 
 // plan_homes.c. It follows plan_products, which has found the accumulators.
 void choose_homes(TilePlan *plan);
 
-// slices.c
-Arrangement sliced_arrangement(const Product *product, uint32_t side, uint32_t slice);
+// slices.c. The first sets ProductPlan.slice, which the others need.
+void plan_slices(const TilePlan *plan, ProductPlan *planned);
+bool goes_in_slices(const TilePlan *plan, const ProductPlan *planned, uint32_t side);
+Staging *stage_slices(TilePlan *plan, const ProductPlan *planned, uint32_t side);
+void note_slices(const TilePlan *plan, const ProductPlan *planned, Notes *notes);
 
 // plan_pipes.c. The first finds the loads, and the second chooses stages within `room` bytes.
 void find_pipes(TilePlan *plan);

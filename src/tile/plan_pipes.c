@@ -60,7 +60,7 @@ static const char *obstacle(const TilePlan *plan, const Pipe *pipe, bool *is_kno
         if (!follows_counter(function, body, is_known, indices.items[i]))
             return arena_format(function->arena,
                                 "an index of '%s' does not follow from the loop's variable", name);
-    return NULL;
+    return plan->terms.no_slots;
 }
 
 static void list_recipe(const TilePlan *plan, Pipe *pipe) {

@@ -12,6 +12,10 @@ static const Tactic *const tactics[] = {&wgmma_tactic,   &mma_tactic,  &coopmat2
 
 enum { ELEMENTS_EACH = 8, FEWEST_LANES = 32, MOST_LANES = 256 };
 
+// Each size of a product on matrix units is a multiple of the first, and the units that take halves
+// take any sizes that are multiples of the second.
+enum { LEAST_GRAIN = 8, SURE_GRAIN = 16 };
+
 uint32_t lanes_for_shape(TileShape shape, const Target *target) {
     uint32_t lanes = FEWEST_LANES;
     while (lanes < MOST_LANES && lanes * ELEMENTS_EACH < tile_count(shape))
@@ -21,30 +25,31 @@ uint32_t lanes_for_shape(TileShape shape, const Target *target) {
     return lanes;
 }
 
-// The factor of a product without the transposes around it.
-static Value peel(const Function *function, Value product, uint32_t side, bool *is_transposed) {
-    Value value = ir_operand(function, product, side);
-    for (*is_transposed = false; ir_op(function, value) == OP_TRANSPOSE;
-         *is_transposed = !*is_transposed)
-        value = ir_operand(function, value, 0);
-    return value;
+FactorSource source_of(const Function *function, Value product, uint32_t side) {
+    TileSize size = ir_at(function, product)->tile;
+    FactorSource source = {ir_operand(function, product, side), false,
+                           side ? TILE_SHAPE(size.depth, size.columns)
+                                : TILE_SHAPE(size.rows, size.depth)};
+    while (ir_op(function, source.value) == OP_TRANSPOSE)
+        source = (FactorSource){ir_operand(function, source.value, 0), !source.is_transposed,
+                                tile_transposed(source.shape)};
+    return source;
 }
 
 static TileAxis natural_axis(const Function *function, Value product, uint32_t side) {
-    bool is_transposed = false;
-    Value source = peel(function, product, side, &is_transposed);
+    FactorSource source = source_of(function, product, side);
     TileAxis axis = COLUMNS;
-    if (ir_is_tiled_access(function, source)) {
-        Access access = ir_access(function, source);
+    if (ir_is_tiled_access(function, source.value)) {
+        Access access = ir_access(function, source.value);
         uint32_t aligned = ir_array_of(function, access.memory)->aligned_axis;
         const Instruction *last =
             ir_at(function, aligned ? access.indices.items[aligned - 1] : LAST(access.indices));
         axis = last->op == OP_SPAN ? tile_axis_of(last) : COLUMNS;
     }
-    return is_transposed ? !axis : axis;
+    return source.is_transposed ? !axis : axis;
 }
 
-static ProductPlan *describe_product(const Function *function, Value value) {
+static ProductPlan *describe_product(const Function *function, Value value, bool insists) {
     const Instruction *instruction = ir_at(function, value);
     ProductPlan *plan = NEW(function->arena, ProductPlan);
     plan->declines = NEW_ARRAY(function->arena, const char *, COUNT_OF(tactics));
@@ -54,12 +59,24 @@ static ProductPlan *describe_product(const Function *function, Value value) {
                   .factor = ir_type(function, instruction->operands.items[0]),
                   .sum = instruction->type,
                   .natural = {natural_axis(function, value, 0), natural_axis(function, value, 1)}};
+    TileSize size = instruction->tile;
+    plan->product.insists = insists && type_in(plan->product.factor, HALVES | TYPE_BIT(AJ_I8)) &&
+                            (size.rows | size.columns | size.depth) % LEAST_GRAIN == 0;
     return plan;
 }
 
 static uint64_t work_of(const ProductPlan *plan) {
     TileSize size = plan->product.size;
     return (uint64_t)size.rows * size.columns * size.depth;
+}
+
+// The first to be planned have their way.
+static bool goes_before(const ProductPlan *a, const ProductPlan *b) {
+    return a->product.insists != b->product.insists ? a->product.insists : work_of(a) > work_of(b);
+}
+
+static uint16_t pad(uint32_t extent) {
+    return (uint16_t)(divide_up(extent, SURE_GRAIN) * SURE_GRAIN);
 }
 
 const char *find_tactic_name(const char *name) {
@@ -78,16 +95,19 @@ static const char *forced_tactic(const TilePlan *plan) {
 }
 
 // The first product to be planned chooses the lanes, and the first of each shape its layout.
-static void choose_tactic(TilePlan *plan, ProductPlan *chosen, Shortage shortage) {
+static void choose_tactic(TilePlan *plan, ProductPlan *chosen) {
     Arena *arena = plan->function->arena;
     const char *forced = plan->target->tactic ? plan->target->tactic : forced_tactic(plan);
     const TileLayout *layout = find_layout(plan, plan->shapes[chosen->product.value]);
+    TileSize size = chosen->product.size;
     for (size_t i = 0; !chosen->product.tactic; i++) {
         const Tactic *tactic = tactics[i];
         if (!tactic->applies(plan->target))
             continue;
         Product trial = chosen->product;
         trial.layout = layout ? *layout : trial.layout;
+        if (trial.insists && tactic->needs_common && type_in(trial.factor, HALVES))
+            trial.size = (TileSize){pad(size.rows), pad(size.columns), pad(size.depth)};
         uint32_t lanes = plan->lanes ? plan->lanes : tactic->lanes(&trial, plan->target);
         const char *reason = NULL;
         if (forced && strcmp(forced, tactic->name) != 0 && tactic != &scalar_tactic)
@@ -95,10 +115,11 @@ static void choose_tactic(TilePlan *plan, ProductPlan *chosen, Shortage shortage
                                   plan->target->tactic ? "the required tactic" : "ADJOIN_TACTIC",
                                   forced);
         reason = reason ? reason : tactic->plan(arena, &trial, plan->target, lanes);
+        trial.layout.shape = TILE_SHAPE(size.rows, size.columns); // sums of padding are idle
         if (!reason && tactic->needs_common)
-            reason = shortage.of_any;
+            reason = plan->terms.no_common;
         if (!reason && trial.reserved_bytes)
-            reason = shortage.of_reserve;
+            reason = plan->terms.no_reserve;
         if (!reason && layout && !layouts_equal(layout, &trial.layout))
             reason = "another product of this shape spreads its sum differently";
         chosen->declines[i] = reason;
@@ -122,26 +143,14 @@ static Value staging_place(const Function *function, Value product, Value source
     return before;
 }
 
-static bool goes_in_slices(const TilePlan *plan, const Product *product, Value source,
-                           TileShape shape) {
-    uint32_t slice = plan->slice;
-    return slice && product->least_depth && slice % product->least_depth == 0 &&
-           product->size.depth > slice && product->size.depth % slice == 0 &&
-           !plan->pipes[source] && tile_same(plan->shapes[source], shape);
-}
-
-static Staging *stage_factor(TilePlan *plan, const Product *product, uint32_t side) {
+static Staging *stage_whole(TilePlan *plan, const Product *product, uint32_t side) {
     const Function *function = plan->function;
-    bool is_transposed = false;
-    Value source = peel(function, product->value, side, &is_transposed);
-    TileShape whole = product->arrangements[side].shape;
-    bool is_sliced =
-        goes_in_slices(plan, product, source, is_transposed ? tile_transposed(whole) : whole);
-    Arrangement arrangement =
-        is_sliced ? sliced_arrangement(product, side, plan->slice) : product->arrangements[side];
-    arrangement = is_transposed ? transposed_arrangement(arrangement) : arrangement;
+    FactorSource factor = source_of(function, product->value, side);
+    Value source = factor.value;
+    Arrangement arrangement = product->arrangements[side];
+    arrangement = factor.is_transposed ? transposed_arrangement(arrangement) : arrangement;
     Staging *staging = NULL;
-    for (uint32_t i = 0; i < plan->stagings.count && !staging && !is_sliced; i++) {
+    for (uint32_t i = 0; i < plan->stagings.count && !staging; i++) {
         Staging *other = plan->stagings.items[i];
         if (other->source == source && !other->is_sliced &&
             arrangements_equal(&other->shelf->arrangement, &arrangement))
@@ -150,7 +159,7 @@ static Staging *stage_factor(TilePlan *plan, const Product *product, uint32_t si
     if (!staging) {
         staging = NEW(function->arena, Staging);
         *staging = (Staging){source, staging_place(function, product->value, source),
-                             add_shelf(plan, arrangement), is_sliced};
+                             .shelf = add_shelf(plan, arrangement)};
         PUSH(function->arena, &plan->stagings, staging);
         if (ir_op(function, source) == OP_LOAD && plan->pipes[source] && !plan->shelves[source] &&
             tile_same(plan->shapes[source], arrangement.shape)) {
@@ -202,7 +211,7 @@ static void find_accumulator(TilePlan *plan, const Region *body, uint32_t positi
         plan->homes[value] = HOME_ACCUMULATOR;
 }
 
-void plan_products(TilePlan *plan, Shortage shortage) {
+void plan_products(TilePlan *plan) {
     const Function *function = plan->function;
     VECTOR(ProductPlan *) products = {0};
     TileShape largest = TILE_SHAPE(1, 1);
@@ -210,24 +219,30 @@ void plan_products(TilePlan *plan, Shortage shortage) {
         if (tile_count(plan->shapes[value]) > tile_count(largest))
             largest = plan->shapes[value];
         if (ir_op(function, value) == OP_PRODUCT) {
-            plan->products[value] = describe_product(function, value);
+            plan->products[value] = describe_product(function, value, plan->terms.insists);
             PUSH(function->arena, &products, plan->products[value]);
         }
     }
+    if (plan->terms.insists)
+        plan->lanes = lanes_for_shape(largest, plan->target);
     for (uint32_t round = 0; round < products.count; round++) {
-        ProductPlan *heaviest = NULL;
+        ProductPlan *first = NULL;
         for (uint32_t i = 0; i < products.count; i++)
             if (!products.items[i]->product.tactic &&
-                (!heaviest || work_of(products.items[i]) > work_of(heaviest)))
-                heaviest = products.items[i];
-        if (heaviest)
-            choose_tactic(plan, heaviest, shortage);
+                (!first || goes_before(products.items[i], first)))
+                first = products.items[i];
+        if (first)
+            choose_tactic(plan, first);
     }
     plan->lanes = plan->lanes ? plan->lanes : lanes_for_shape(largest, plan->target);
-    for (uint32_t i = 0; i < products.count; i++)
+    for (uint32_t i = 0; i < products.count; i++) {
+        ProductPlan *planned = products.items[i];
+        plan_slices(plan, planned);
         for (uint32_t side = 0; side < 2; side++)
-            products.items[i]->factors[side] =
-                stage_factor(plan, &products.items[i]->product, side);
+            planned->factors[side] = goes_in_slices(plan, planned, side)
+                                         ? stage_slices(plan, planned, side)
+                                         : stage_whole(plan, &planned->product, side);
+    }
     for (uint32_t i = 0; i < products.count; i++)
         products.items[i]->passage = find_passage(plan, &products.items[i]->product);
     for (Value value = 1; value < function->values.count; value++) {
@@ -253,8 +268,7 @@ void note_products(const TilePlan *plan, Notes *notes) {
             remark.location = location;
             notes_add(notes, remark);
         }
-        if (product && (product->factors[0]->is_sliced || product->factors[1]->is_sliced))
-            notes_add(notes, (Note){"factors", "sliced", "they do not fit in shared memory whole",
-                                    location});
+        if (product)
+            note_slices(plan, product, notes);
     }
 }

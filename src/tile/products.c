@@ -64,7 +64,6 @@ void write_product(Distributor *distributor, Value value) {
     bool stays = plan->homes[value] == HOME_ACCUMULATOR;
     Value accumulator =
         stays ? distributor->rewriter.map[sum] : fill_accumulator(distributor, product, sum);
-    bool is_sliced = planned->factors[0]->is_sliced || planned->factors[1]->is_sliced;
     Factor factors[2];
     for (uint32_t side = 0; side < 2; side++) {
         const Shelf *shelf = planned->factors[side]->shelf;
@@ -73,12 +72,12 @@ void write_product(Distributor *distributor, Value value) {
             factors[side].start =
                 ir_with(builder_of(distributor), OP_MUL,
                         distributor->turns[shelf->pipe->number].slot.number, shelf->stride);
-        if (!is_sliced)
+        if (!planned->slice)
             announce_shelf(distributor, shelf, 0, false);
     }
     order_accesses(distributor);
     builder_of(distributor)->location = ir_at(plan->function, value)->location;
-    if (is_sliced)
+    if (planned->slice)
         multiply_slices(distributor, planned, accumulator, factors);
     else
         product->tactic->multiply(distributor, product, accumulator, factors);

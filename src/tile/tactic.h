@@ -12,11 +12,13 @@ typedef struct Tactic Tactic;
 // One product of a task. Its factors pass through common memory.
 typedef struct Product {
     Value value;
-    TileSize size;
+    TileSize size; // with any padding
     Type factor, sum;
     // For each factor, the axis along which its source runs in memory. An arrangement with the same
     // minor axis can be filled by plain copies.
     TileAxis natural[2];
+    // The tactic is to take it at any cost in speed: with lanes left idle, or sums that spill.
+    bool insists;
 
     // Set by the tactic's `plan`. The layout is all zeros beforehand, unless tiles of this shape
     // have one already, which the tactic must then keep or decline.

@@ -14,6 +14,15 @@ static TileShape group_shape(TileSize size, uint32_t groups) {
     return TILE_SHAPE(size.rows / down, size.columns / (groups / down));
 }
 
+// One, if it insists and two cannot share the tile. The other repeats its work, and keeps none of
+// it.
+static uint32_t groups_in_use(const Product *product, uint32_t lanes) {
+    uint32_t groups = lanes / WARPGROUP;
+    bool is_narrow =
+        groups == MOST_GROUPS && group_shape(product->size, groups).extents[COLUMNS] % 16;
+    return product->insists && is_narrow ? 1 : groups;
+}
+
 static uint32_t choose_lanes(const Product *product, const Target *target) {
     (void)target;
     TileSize size = product->size;
@@ -27,14 +36,14 @@ static const char *plan(Arena *arena, Product *product, const Target *target, ui
     reason = reason ? reason : decline_fragments(arena, product);
     if (reason)
         return reason;
-    uint32_t groups = lanes / WARPGROUP;
+    uint32_t groups = groups_in_use(product, lanes);
     if (lanes % WARPGROUP || groups > MOST_GROUPS)
         return arena_format(arena, "another product has chosen %u lanes", lanes);
     uint32_t down = groups_down(size, groups);
     if (size.rows % GROUP_ROWS || size.columns % (16 * groups / down))
         return arena_format(arena, "a tile of %u by %u is not made of blocks of %d by %u",
                             size.rows, size.columns, GROUP_ROWS, 16 * groups / down);
-    if (size.rows * size.columns > MOST_SUMS * lanes)
+    if (size.rows * size.columns > MOST_SUMS * groups * WARPGROUP)
         return arena_format(arena, "the sums of a tile of %u by %u do not fit in registers",
                             size.rows, size.columns);
     product->layout = fragment_layout(TILE_SHAPE(size.rows, size.columns), WARPGROUP / NVIDIA_WARP,
@@ -54,7 +63,7 @@ static Bits describe(const Arrangement *arrangement, bool is_transposed) {
 static void multiply(Distributor *distributor, const Product *product, Value accumulator,
                      const Factor factors[2]) {
     Builder *builder = builder_of(distributor);
-    uint32_t groups = distributor->plan->lanes / WARPGROUP;
+    uint32_t groups = groups_in_use(product, distributor->plan->lanes);
     uint32_t down = groups_down(product->size, groups);
     TileShape own = group_shape(product->size, groups);
     Value warp = ir_emit(builder, OP_WARP, AJ_I32, 0, NO_VALUES);

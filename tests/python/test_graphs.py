@@ -307,7 +307,7 @@ def test_a_loop_bound_that_changes_is_followed_or_refused_by_name(arch):
     graph()
     assert x.grad.to_numpy().tolist() == [32, 34, 0, 0, 0]
     last[None] = 3
-    with pytest.raises(aj.AdjoinGradientError, match="2 from .* on 'last', but now it reads 3"):
+    with pytest.raises(aj.AdjoinGradientError, match=r"2 from .* on 'last', but now it reads 3"):
         graph()
     first[None], last[None] = 0, 2
     with pytest.raises(aj.AdjoinGradientError, match="depends on 'first'"):

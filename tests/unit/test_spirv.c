@@ -398,8 +398,9 @@ static const char tile_product[] = "array @a bf16[?, ?]\narray @b bf16[?, ?]\nar
                                    "  store @c, %rows, %columns, %sum\n"
                                    "}";
 
-// The device lists some of what an H200 does. Returns the tactic.
-static const char *multiply(Generation *generation, bool in_subgroups, uint32_t common_bytes) {
+// The device lists some of what an H200 does.
+static void generate_with_matrices(Generation *generation, Task task, bool in_subgroups,
+                                   uint32_t common_bytes) {
     Arena *arena = generation->arena;
     SpirvDevice *device = &generation->device;
     device->most_lanes = 1024;
@@ -413,11 +414,16 @@ static const char *multiply(Generation *generation, bool in_subgroups, uint32_t 
                       .longest = 1024,
                       .reserved_bytes = 8192};
     Target target = spirv_target(device);
-    Task task = {.body = parse_ir(arena, tile_product)};
     task.shape = function_create(arena, task.body->kernel);
     Pipeline pipeline = {arena, .target = &target, .verifies = true, .notes = &generation->notes};
     generation->tasks = lower_tasks(&pipeline, &(Tasks){&task, 1, 1});
     generate_module(generation);
+}
+
+// Returns the tactic.
+static const char *multiply(Generation *generation, bool in_subgroups, uint32_t common_bytes) {
+    Task task = {.body = parse_ir(generation->arena, tile_product)};
+    generate_with_matrices(generation, task, in_subgroups, common_bytes);
     const Note *note = generation->notes.notes.items;
     while (strcmp(note->topic, "matmul") != 0)
         note++;
@@ -447,6 +453,46 @@ ARENA_TEST(matrices_need_their_features_and_the_memory_that_the_driver_reserves)
     assert_string_equal(multiply(&generation, false, 14592 + 8191), "scalar");
 }
 
+// Its factors, with one slot each and a slice of the incoming gradient, need more than 48 KiB.
+static const char wide_gradient[] =
+    "array @a bf16[?, ?]\narray @b bf16[?, ?]\narray @seed bf16[?, ?]\n"
+    "array @da f32[?, ?]\narray @db f32[?, ?]\n"
+    "function () {\n"
+    "  %rows:i32 = span #128 #1 0:i32\n"
+    "  %columns:i32 = span #1 #256 0:i32\n"
+    "  %seed:bf16 = load @seed, %rows, %columns\n"
+    "  loop extent(@a, 1):i32, 1:u1 (%turn:i32) {\n"
+    "    %next:i32 = ahead #2 %turn\n"
+    "    %k:i32 = mul %next, 48:i32\n"
+    "    %across:i32 = span #1 #48 %k\n"
+    "    %down:i32 = span #48 #1 %k\n"
+    "    %a:bf16 = load @a, %rows, %across\n"
+    "    %b:bf16 = load @b, %down, %columns\n"
+    "    %bt:bf16 = transpose %b\n"
+    "    %at:bf16 = transpose %a\n"
+    "    %da:f32 = product #128 #48 #256 %seed, %bt, 0:f32\n"
+    "    %db:f32 = product #48 #256 #128 %at, %seed, 0:f32\n"
+    "    %x:f32 = atomic_add @da, %rows, %across, %da\n"
+    "    %y:f32 = atomic_add @db, %down, %columns, %db\n"
+    "    yield 1:u1\n"
+    "  }\n"
+    "}";
+
+ARENA_TEST(a_gradient_of_the_widest_tile_keeps_the_matrices) {
+    for (int is_gradient = 0; is_gradient < 2; is_gradient++) {
+        Generation generation = prepare(arena, RICH);
+        Task task = {.body = parse_ir(arena, wide_gradient), .is_gradient = is_gradient};
+        generate_with_matrices(&generation, task, true, 49152);
+        uint32_t on_matrices = 0;
+        for (uint32_t i = 0; i < generation.notes.notes.count; i++) {
+            const Note *note = &generation.notes.notes.items[i];
+            on_matrices += !strcmp(note->topic, "matmul") && strcmp(note->choice, "scalar") != 0;
+        }
+        assert_int_equal(on_matrices, 2 * is_gradient);
+        assert_true(generation.spirv.entries[0].common_bytes <= 49152);
+    }
+}
+
 ARENA_TEST(the_two_kinds_of_half_are_two_types) {
     Generation generation = prepare(arena, RICH);
     SpirvModule module = spirv_start_module(arena, &generation.device);
@@ -457,6 +503,7 @@ ARENA_TEST(the_two_kinds_of_half_are_two_types) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_module_declares_only_what_it_uses),
+        cmocka_unit_test(a_gradient_of_the_widest_tile_keeps_the_matrices),
         cmocka_unit_test(the_two_kinds_of_half_are_two_types),
         cmocka_unit_test(narrow_storage_comes_with_its_extension),
         cmocka_unit_test(a_missing_feature_is_refused_by_name),
