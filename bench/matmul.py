@@ -17,6 +17,7 @@ from typing import Any
 from unittest import mock
 
 ROUNDS = 7
+CPU_SIZE = 2048
 ROUND_FLOPS = 5e13  # of each contender: enough to settle at the limit on power
 IDLE_SPIN_SECONDS = 0.2  # OpenBLAS's threads keep their cores busy for a while after a product
 Launch = Callable[[], object]
@@ -222,13 +223,14 @@ def time_vulkan() -> None:
 # ---- The CPU
 
 
-def time_cpu() -> None:
+def time_cpu(n: int) -> None:
     """OPENBLAS_NUM_THREADS sets the threads of both. One thread is timed by its CPU time."""
     np: Any = importlib.import_module("numpy")
     threads = int(os.environ.get("OPENBLAS_NUM_THREADS", len(os.sched_getaffinity(0))))
     aj.init(aj.cpu, cpu_max_num_threads=threads, require_tactic="simd")
     clock = time.process_time if threads == 1 else time.perf_counter
-    n, tile = 2048, (256, 256, 128)
+    tile, scale = (256, 256, 128), n / CPU_SIZE
+    flops, rest = 2e8 * scale**3, IDLE_SPIN_SECONDS * min(scale, 1) ** 3
     a, b = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
     kernel = kernels.tiled(*tile, 1, factors=aj.types.NDArray[aj.f32, 2])
     pairs = {"aj.matmul": (a, b), "aj.matmul of a.T": (a.T, b), "aj.matmul of b.T": (a, b.T)}
@@ -247,26 +249,22 @@ def time_cpu() -> None:
             "ours": partial(multiply, x, y, c),
             "theirs": partial(np.matmul, x, y, c),
         }
-        speeds = race((len(x), y.shape[1], n), launches, aj.sync, 2e8, IDLE_SPIN_SECONDS, clock)
-        target = 0.85 if x is a and y is b else None
+        speeds = race((len(x), y.shape[1], n), launches, aj.sync, flops, rest, clock)
+        target = 0.85 if x is a and y is b and n == CPU_SIZE else None
         print_ratio(f"{name}, in GFLOP/s", 1e3 * speeds["ours"], 1e3 * speeds["theirs"], target)
-
-
-PARTS: dict[str, Callable[[], None]] = {
-    "cpu": time_cpu,
-    "cuda": time_cuda,
-    "vulkan": time_vulkan,
-}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", metavar="PART", choices=PARTS, help=", ".join(PARTS))
-    parts = parser.parse_args().parts
+    parts = ["cpu", "cuda", "vulkan"]
+    parser.add_argument("parts", nargs="+", metavar="PART", choices=parts, help=", ".join(parts))
+    parser.add_argument("--size", type=int, default=CPU_SIZE, help="on the CPU; less is a trial")
+    options = parser.parse_args()
     os.environ.pop("ADJOIN_DEVICE", None)
     print(f"TFLOP/s of Adjoin and of its rival, as medians of {ROUNDS} rounds, and their ratio.")
-    for part in parts:
-        PARTS[part]()
+    timers = {"cpu": lambda: time_cpu(options.size), "cuda": time_cuda, "vulkan": time_vulkan}
+    for part in options.parts:
+        timers[part]()
 
 
 if __name__ == "__main__":

@@ -114,19 +114,19 @@ def readings(package: str, lines: Iterable[str]) -> dict[str, float]:
     return found or sys.exit(f"{package} failed")
 
 
-def time_starts() -> Times:
-    times: Times = {package: [] for package in PACKAGES}
-    for _ in range(STARTS + 1):
-        for package in PACKAGES:
+def time_starts(packages: list[str], starts: int) -> Times:
+    times: Times = {package: [] for package in packages}
+    for _ in range(starts + 1):
+        for package in packages:
             with spawn("-c", START.format(package=package, mark=MARK)) as process:
                 times[package].append(readings(package, process.communicate()[0].split("\n"))[""])
     return times
 
 
-def time_launches() -> dict[str, Times]:
-    workers = {package: spawn(__file__, "--serve", package) for package in PACKAGES}
+def time_launches(packages: list[str], rounds: int) -> dict[str, Times]:
+    workers = {package: spawn(__file__, "--serve", package) for package in packages}
     times: dict[str, Times] = {}
-    for _ in range(ROUNDS + 1):
+    for _ in range(rounds + 1):
         for package, worker in workers.items():
             print(file=worker.stdin, flush=True)
             for name, seconds in readings(package, worker.stdout or ()).items():
@@ -143,7 +143,7 @@ def estimate(samples: list[float], digits: int) -> str:
 
 def print_row(name: str, times: Times, unit: float, share: int) -> None:
     """The first round compiles and fills the caches, and does not count."""
-    ours, *rivals = ([seconds / unit for seconds in times[each][1:]] for each in PACKAGES)
+    ours, *rivals = ([seconds / unit for seconds in each[1:]] for each in times.values())
     ratios = [a / b for a, b in zip(ours, min(rivals, key=statistics.median), strict=True)]
     verdict = "met" if statistics.median(ratios) <= 1 / share else "MISSED"
     cells = "".join(f"{estimate(samples, 2):>18}" for samples in (ours, *rivals))
@@ -153,16 +153,24 @@ def print_row(name: str, times: Times, unit: float, share: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--serve", choices=PACKAGES, help=argparse.SUPPRESS)
-    if package := parser.parse_args().serve:
-        serve(package)
+    parser.add_argument("--rivals", nargs="+", choices=PACKAGES[1:], default=PACKAGES[1:])
+    parser.add_argument("--starts", type=int, default=STARTS, help="0, or at least 2")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="of launches; at least 2")
+    options = parser.parse_args()
+    if options.serve:
+        serve(options.serve)
         return
-    print(f"Medians of {STARTS} starts and {ROUNDS} rounds, ± half the interquartile range.\n")
-    print(" " * 36 + "".join(f"{title:>18}" for title in (*PACKAGES, "to the faster")))
+    packages, starts, rounds = [PACKAGES[0], *options.rivals], options.starts, options.rounds
+    if rounds < 2 or (starts and starts < 2):
+        parser.error("a spread needs at least 2 rounds, and 2 starts or none")
+    print(f"Medians of {starts} starts and {rounds} rounds, ± half the interquartile range.\n")
+    print(" " * 36 + "".join(f"{title:>18}" for title in (*packages, "to the faster")))
     # A rival waits for a lock that a killed process may have left in the user's own cache.
     with tempfile.TemporaryDirectory() as caches:
         os.environ["XDG_CACHE_HOME"] = caches
-        print_row("import and init, ms", time_starts(), 1e-3, 3)
-        for name, times in time_launches().items():
+        if starts:
+            print_row("import and init, ms", time_starts(packages, starts), 1e-3, 3)
+        for name, times in time_launches(packages, rounds).items():
             print_row(f"launch, µs: {name}", times, 1e-6, 5)
 
 

@@ -1,4 +1,4 @@
-"""A torch network learns to drive a crane: crane.py [cpu|cuda] [PICTURE]
+"""A torch network learns to drive a crane: crane.py [cpu|cuda [PICTURE [ROUNDS]]]
 
 A load hangs from a trolley by an elastic rope. At each of 200 steps the network reads the rope's
 state and pushes the trolley, so that the load reaches its goal and stays. The simulation updates
@@ -121,12 +121,12 @@ def draw(cranes: Cranes, network: torch.nn.Module, path: str) -> None:
     picture.reduce(2).save(path)
 
 
-def main(device: str = "cpu", path: str = "crane.png") -> None:
+def main(device: str = "cpu", path: str = "crane.png", rounds: str = "100") -> None:
     for name, slope, difference in check_gradient(device):
         print(f"{name:9} gradient {slope:+.9f}   finite difference {difference:+.9f}")
     cranes = Cranes(device, torch.float32)
     network = make_network(cranes)
-    train(cranes, network, 100)
+    train(cranes, network, int(rounds))
     draw(cranes, network, path)
 
 

@@ -1,4 +1,4 @@
-"""Fits an image with 2-D Gaussians: gaussians.py [PICTURE [IMAGE]]
+"""Fits an image with 2-D Gaussians: gaussians.py [PICTURE [IMAGE [ROUNDS]]]
 
 Each pixel is the weighted mean of the colours of the Gaussians near it. Their places, sizes, angles
 and colours all follow the gradient of the error. Without an IMAGE, it draws a landscape to fit.
@@ -94,5 +94,6 @@ def draw(path: str) -> None:
 
 
 if __name__ == "__main__":
-    train(400, Image.open(sys.argv[2]) if len(sys.argv) > 2 else landscape())
+    rounds = int(sys.argv[3]) if len(sys.argv) > 3 else 400
+    train(rounds, Image.open(sys.argv[2]) if len(sys.argv) > 2 else landscape())
     draw(sys.argv[1] if len(sys.argv) > 1 else "gaussians.png")

@@ -1,4 +1,4 @@
-"""Recovers a map of wave speed from recordings at its edge: wave_speed.py [PICTURE]
+"""Recovers a map of wave speed from recordings at its edge: wave_speed.py [PICTURE [ROUNDS]]
 
 Pulses cross a hidden medium from several sources, and a ring of receivers records them. Starting
 from a uniform guess, the map is changed until the simulated recordings match. The wave is updated
@@ -125,5 +125,5 @@ def draw(path: str) -> None:
 
 
 if __name__ == "__main__":
-    train(100)
+    train(int(sys.argv[2]) if len(sys.argv) > 2 else 100)
     draw(sys.argv[1] if len(sys.argv) > 1 else "wave_speed.png")

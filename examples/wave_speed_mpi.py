@@ -1,4 +1,4 @@
-"""wave_speed.py, split over MPI ranks: mpiexec -n 4 python wave_speed_mpi.py [PICTURE]
+"""wave_speed.py, split over MPI ranks: mpiexec -n 4 python wave_speed_mpi.py [PICTURE [ROUNDS]]
 
 Each rank moves the wave in a band of rows, and has a halo of one row on either side. The map of
 speed is small, so every rank has all of it, and takes the same steps with the summed gradient.
@@ -97,6 +97,6 @@ def train(rounds: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    train(100)
+    train(int(sys.argv[2]) if len(sys.argv) > 2 else 100)
     if RANK == 0:
         draw(sys.argv[1] if len(sys.argv) > 1 else "wave_speed.png")

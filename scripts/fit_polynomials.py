@@ -6,6 +6,7 @@ a time, lowest first, and the rest are fitted again, so that they make up for th
 Needs mpmath, and takes about half a minute.
 """
 
+import argparse
 import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -192,7 +193,11 @@ def print_table(name: str, comment: str, rows: list[list[str]]) -> None:
 
 def main() -> None:
     mp.mp.prec = 320
-    for fit in fits():
+    names = [fit.name for fit in fits()]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="these polynomials")
+    wanted = parser.parse_args().only
+    for fit in (each for each in fits() if each.name in wanted):
         rows, errors = [], []
         for form, terms in zip(FORMATS, fit.terms, strict=True):
             coefficients, error = polynomial(fit, terms, form.precision)

@@ -5,6 +5,7 @@ docs/development.md says how each kind of block is treated.
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -26,6 +27,10 @@ FENCED = re.compile(
 )
 FILE_NAME = re.compile(r"(?:#|//) (\w+\.(?:py|c))\n")
 PROMISE = re.compile(r"^ *print\(.*  # (.*)$", re.MULTILINE)
+
+MPIEXEC = shlex.split(os.environ.get("ADJOIN_TEST_MPIEXEC", ""))
+# The wheel's own launcher, which is beside Python and then needs no name for this machine.
+MPIEXEC = MPIEXEC or [Path(sys.executable).with_name("mpiexec"), "-hosts", "127.0.0.1"]
 
 # A command gets a driver only if it asks for one, since Vulkan's brings its own libraries.
 DRIVERS = {

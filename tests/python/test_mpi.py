@@ -16,12 +16,9 @@ import pytest
 
 import adjoin as aj
 from harness import ROOT
-from manual import blocks_of
+from manual import MPIEXEC, blocks_of
 
 CASES = Path(__file__).with_name("mpi_cases.py")
-MPIEXEC = shlex.split(os.environ.get("ADJOIN_TEST_MPIEXEC", ""))
-# The wheel's own launcher, which is beside Python and then needs no name for this machine.
-MPIEXEC = MPIEXEC or [Path(sys.executable).with_name("mpiexec"), "-hosts", "127.0.0.1"]
 pytestmark = pytest.mark.skipif(
     not shutil.which(MPIEXEC[0]), reason="needs MPICH's wheel, or ADJOIN_TEST_MPIEXEC"
 )
