@@ -167,7 +167,7 @@ ENDINGS = {
 @pytest.mark.parametrize("device", ["cuda", "vulkan"])
 def test_the_gradient_of_a_random_product_is_exact(device, seed):
     draw = Random(seed)
-    _, env = place(draw.choice([*SHARED_KIB, 90]) if device == "cuda" else device)
+    env = {"ADJOIN_TEST_GPUS": draw.choice([*SHARED_KIB, 90])} if device == "cuda" else on_vulkan()
     env |= {"ADJOIN_PIPELINE": draw.choice(["slots", "slots", "replicated", "plain"])}
     ending = draw.choice([*ENDINGS])
     sides = (
