@@ -91,9 +91,8 @@ void write_local(Simd *simd, Value local) {
 
 // ---- Masked instructions. Newer releases of LLVM drop the alignment operand as they parse.
 
-static Term masked_load(Simd *simd, const char *kind, Type type, Term address, Term mask) {
-    Writer *writer = &simd->writer;
-    Term zeros = constant(writer, type, simd->lanes, 0);
+Term masked_load(Writer *writer, const char *kind, Type type, Term address, Term mask) {
+    Term zeros = constant(writer, type, mask.lanes, 0);
     const char *name = arena_format(writer->arena, "llvm.masked.%s.%s.%s", kind,
                                     mangled(writer, zeros), mangled(writer, address));
     Term alignment = constant(writer, AJ_I32, 1, type_size(type));
@@ -131,7 +130,7 @@ static Term lane_addresses(Simd *simd, const Place *place, uint32_t native_from,
 
 static Term gather(Simd *simd, const Place *place) {
     Term mask, addresses = lane_addresses(simd, place, simd->set->gather_from, &mask);
-    return masked_load(simd, "gather", place->type, addresses, mask);
+    return masked_load(&simd->writer, "gather", place->type, addresses, mask);
 }
 
 static void scatter(Simd *simd, const Place *place, Term value) {
@@ -233,13 +232,13 @@ static Term load_run(Simd *simd, const Place *place, const Run *run) {
     if (place->plan.reach == REACH_VECTOR && !run->mask.name && simd->plan.needs.streamed_size)
         prefetch_ahead(simd, run->first);
     if (place->plan.reach == REACH_VECTOR)
-        return run->mask.name ? masked_load(simd, "load", place->type, run->first, run->mask)
+        return run->mask.name ? masked_load(writer, "load", place->type, run->first, run->mask)
                               : load_from(writer, place->type, simd->lanes, run->first);
     Term result = {place->type, simd->lanes, "undef"};
     for (uint32_t number = 0; number < piece_count(place); number++) {
         RunPiece piece = run_piece(simd, place, run, number);
         Term loaded = run->mask.name
-                          ? masked_load(simd, "load", place->type, piece.address, piece.mask)
+                          ? masked_load(writer, "load", place->type, piece.address, piece.mask)
                           : load_from(writer, place->type, simd->lanes, piece.address);
         int sources[MAX_LANES];
         for (int lane = 0; lane < (int)simd->lanes; lane++)

@@ -212,6 +212,7 @@ static void write_loop(Simd *simd, Value value) {
     Label skip = begin_if(writer, apply(writer, OP_AND, starts, is_short_of(writer, first, trips)));
     if (diverges)
         mask = variable_from(writer, mask_vector(simd, simd->mask));
+    reserve_strips(simd, body);
     Circuit circuit = begin_circuit(simd, value, first, trips);
     if (diverges)
         simd->mask = read_variable(writer, mask);
@@ -237,6 +238,7 @@ static void write_loop(Simd *simd, Value value) {
     if (diverges)
         set_variable(writer, mask, simd->mask);
     end_circuit(simd, circuit, next, again);
+    drain_strips(simd, body);
     end_if(writer, skip);
 
     simd->mask = outer;
@@ -294,6 +296,8 @@ void write_instruction(Simd *simd, Value value) {
         return;
     if (bundle)
         write_bundle(simd, bundle);
+    else if (simd->plan.accesses[value].strip)
+        write_strip_access(simd, value);
     else if (op_is(op, PURE))
         define_value(simd, value, pure_result(simd, value));
     else if (op == OP_LOAD)

@@ -7,38 +7,7 @@
 #include <string.h>
 
 #include "codegen/llvm/lanes.h"
-
-enum { QUAD = LONGEST_BUNDLE };
-
-// ---- Transpositions
-
-// Within each four lanes, `a` and `b` give alternate runs of `length`, from their low or high half.
-static Term zip(Writer *writer, Term a, Term b, int length, int half) {
-    int sources[MAX_LANES];
-    for (int i = 0; i < (int)a.lanes; i++) {
-        int run = i % QUAD / length;
-        sources[i] =
-            i / QUAD * QUAD + 2 * half + run / 2 * length + i % length + run % 2 * (int)a.lanes;
-    }
-    return shuffle(writer, a, b, sources, a.lanes);
-}
-
-// Of the 4x4 blocks that stand side by side in four vectors. It is its own inverse.
-static void transpose(Writer *writer, Term *rows) {
-    Term pairs[QUAD];
-    for (int i = 0; i < QUAD; i++)
-        pairs[i] = zip(writer, rows[i & 2], rows[(i & 2) + 1], 1, i & 1);
-    for (int i = 0; i < QUAD; i++)
-        rows[i] = zip(writer, pairs[i / 2], pairs[i / 2 + 2], 2, i & 1);
-}
-
-// So many of the lanes of `a` followed by `b`, of which the first `defined` matter.
-static Term joined(Writer *writer, Term a, Term b, uint32_t count, uint32_t defined) {
-    int sources[MAX_LANES];
-    for (uint32_t i = 0; i < count; i++)
-        sources[i] = i < defined ? (int)i : -1;
-    return shuffle(writer, a, b, sources, count);
-}
+#include "codegen/llvm/quads.h"
 
 // Between members and the vectors that lie one after another in memory. `to_members` says which
 // way.
@@ -60,10 +29,6 @@ static void regroup(Writer *writer, Term *vectors, uint32_t count, bool to_membe
     }
     for (uint32_t i = 0; i < count; i++)
         vectors[i] = results[i];
-}
-
-static Term advanced(Writer *writer, Type type, Term address, uint64_t elements) {
-    return element_address(writer, type, address, constant(writer, AJ_I64, 1, elements));
 }
 
 // `members` gives the type, and for a write the values. An add is not atomic.
@@ -89,46 +54,19 @@ static void move_densely(Writer *writer, Op op, Term first, Term *members, uint3
 
 // An inactive lane loads what the first active one does.
 static void load_apart(Writer *writer, Term offsets, Term *members, uint32_t count) {
-    Term like = members[0], rows[QUAD];
-    Term lane = call_intrinsic(writer, ACTIVE, "llvm.cttz.i32",
-                               TERMS(ACTIVE, constant(writer, AJ_U1, 1, 1)));
-    Term safe = assign(writer, offsets.type, 1, "extractelement $v, $v", offsets, lane);
+    Term like = members[0], quads[MAX_LANES], all[QUAD];
     Term bits = apply(writer, OP_SHR, splat(writer, ACTIVE, like.lanes),
                       steps(writer, AJ_U32, like.lanes, 1));
     Term mask = apply_number(writer, OP_NE, apply_number(writer, OP_AND, bits, 1), 0);
-    offsets = choose(writer, mask, offsets, splat(writer, safe, like.lanes));
-    for (uint32_t row = 0; row < QUAD; row++) {
-        Term pieces[MAX_LANES / QUAD];
-        for (uint32_t i = 0; i < like.lanes / QUAD; i++) {
-            Term offset = assign(writer, offsets.type, 1, "extractelement $v, i32 $u", offsets,
-                                 i * QUAD + row);
-            Term loaded = load_from(writer, like.type, count,
-                                    element_address(writer, like.type, BASE, offset));
-            pieces[i] = joined(writer, loaded, loaded, QUAD, count);
-        }
-        for (uint32_t width = 2 * QUAD; width <= like.lanes; width *= 2)
-            for (uint32_t i = 0; i < like.lanes / width; i++)
-                pieces[i] = joined(writer, pieces[2 * i], pieces[2 * i + 1], width, width);
-        rows[row] = pieces[0];
-    }
-    transpose(writer, rows);
-    for (uint32_t i = 0; i < count; i++)
-        members[i] = rows[i];
-}
-
-// Lays each lane's elements side by side on the stack, four to a lane.
-static Term lay_out_lanes(Writer *writer, const Term *members, uint32_t count) {
-    Term like = members[0], rows[QUAD];
-    for (uint32_t i = 0; i < QUAD; i++)
-        rows[i] = members[MIN(i, count - 1)];
-    transpose(writer, rows);
-    Term quads = reserve_stack(writer, like.type, like.lanes, QUAD);
+    offsets = or_first_active(writer, offsets, mask, ACTIVE);
     for (uint32_t lane = 0; lane < like.lanes; lane++) {
-        int start = (int)(lane / QUAD * QUAD), sources[] = {start, start + 1, start + 2, start + 3};
-        store_to(writer, advanced(writer, like.type, quads, (uint64_t)lane * QUAD),
-                 shuffle(writer, rows[lane % QUAD], rows[lane % QUAD], sources, QUAD));
+        Term first = element_address(writer, like.type, BASE, lane_of(writer, offsets, lane));
+        Term loaded = load_from(writer, like.type, count, first);
+        quads[lane] = joined(writer, loaded, loaded, QUAD, count);
     }
-    return quads;
+    quads_to_members(writer, quads, like.lanes, all);
+    for (uint32_t i = 0; i < count; i++)
+        members[i] = all[i];
 }
 
 // ---- Adds to cells that all lanes share
@@ -230,8 +168,8 @@ static void define_mover(LlvmText *module, const char *name, Mover mover, const 
             load_apart(writer, mover.offsets, members, mover.count);
         } else {
             Term element = {like.type, mover.count, NULL};
-            write_lane_updates(writer, mover.op, mover.has_ledger, element, mover.offsets,
-                               lay_out_lanes(writer, members, mover.count));
+            write_lane_updates(writer, (Update){mover.op, element, .has_ledger = mover.has_ledger},
+                               mover.offsets, lay_out_lanes(writer, members, mover.count), ACTIVE);
         }
         for (uint32_t i = 0; mover.op == OP_LOAD && i < mover.count; i++)
             set_variable(writer, results[i], members[i]);

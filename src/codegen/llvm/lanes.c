@@ -72,10 +72,12 @@ Term reduce_mask(Writer *writer, const char *op, Term mask) {
 Term any_lane(Simd *simd, Term mask) { return reduce_mask(&simd->writer, "or", mask); }
 Term every_lane(Simd *simd, Term mask) { return reduce_mask(&simd->writer, "and", mask); }
 
+Term mask_bits(Writer *writer, Term mask) {
+    Term packed = assign(writer, AJ_U32, 1, "bitcast $v to i$u", mask, mask.lanes);
+    return assign(writer, AJ_U32, 1, "zext i$u $n to i32", mask.lanes, packed);
+}
+
 Term active_bits(Simd *simd) {
-    Writer *writer = &simd->writer;
-    if (!simd->mask.name)
-        return constant(writer, AJ_U32, 1, (1U << simd->lanes) - 1);
-    Term packed = assign(writer, AJ_U32, 1, "bitcast $v to i$u", simd->mask, simd->lanes);
-    return assign(writer, AJ_U32, 1, "zext i$u $n to i32", simd->lanes, packed);
+    return simd->mask.name ? mask_bits(&simd->writer, simd->mask)
+                           : constant(&simd->writer, AJ_U32, 1, (1U << simd->lanes) - 1);
 }

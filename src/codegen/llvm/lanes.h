@@ -81,7 +81,8 @@ Term reduce_mask(Writer *writer, const char *op, Term mask); // by "and" or "or"
 Term any_lane(Simd *simd, Term mask);
 Term every_lane(Simd *simd, Term mask);
 
-// A u32 with a bit for each active lane.
+// A u32 with a bit for each lane of a mask, or for each active lane.
+Term mask_bits(Writer *writer, Term mask);
 Term active_bits(Simd *simd);
 
 // ---- Instructions and control flow (body.c)
@@ -179,6 +180,9 @@ void write_local(Simd *simd, Value local);
 void write_common(Simd *simd, Value common);
 void write_prefetch(Simd *simd, Value hint);
 
+// `kind` is "load" or "gather". A lane outside the mask gets zero.
+Term masked_load(Writer *writer, const char *kind, Type type, Term address, Term mask);
+
 // Both take the memory and the offset from `access`, which may be an atomic. What is loaded is a
 // scalar for REACH_SCALAR; what is stored may be a scalar only then.
 Term load_lanes(Simd *simd, Value access);
@@ -190,6 +194,14 @@ void write_bundle(Simd *simd, const Bundle *bundle);
 
 // The sum of each member's lanes, side by side.
 Term sum_lanes(Writer *writer, const Term *members, uint32_t count);
+
+// ---- Strips (strips.c)
+
+// Before a loop's first iteration, and after its last.
+void reserve_strips(Simd *simd, const Region *body);
+void drain_strips(Simd *simd, const Region *body);
+
+void write_strip_access(Simd *simd, Value access);
 
 // ---- Deferred sums (deferred.c)
 

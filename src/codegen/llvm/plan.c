@@ -182,7 +182,7 @@ static void choose_paths(Planner *planner, Value access) {
         plan->atomic = (AtomicPath)choose_atomic(planner, access, plan->reach).path;
 }
 
-// Once bundles are known.
+// Once strips and bundles are known.
 static void plan_access(Planner *planner, Value access) {
     static const char *const reach_names[] = {"scalar", "vector", "strided", "gather"};
     static const char *const atomic_names[] = {"plain", "accumulate", "reduce", "vector", "lanes"};
@@ -206,6 +206,11 @@ static void plan_access(Planner *planner, Value access) {
         note.choice = plan->atomic == ATOMIC_REDUCE ? "reduce bundle" : "bundle";
     if (plan->bundle && plan->bundle->is_listed)
         note.reason = "its index is loaded, and lanes move together where that counts up by one";
+    if (plan->strip)
+        note = (Note){note.topic, "strip", NULL, note.location};
+    if (plan->no_strip)
+        note.reason = arena_format(planner->arena, "%s; it has no strip, since %s", note.reason,
+                                   plan->no_strip);
     notes_add(planner->notes, note);
     if (instruction->op == OP_ATOMIC_ADD && plan->atomic > ATOMIC_ACCUMULATE)
         plan_ledger(planner, access);
@@ -244,8 +249,10 @@ TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task
     for (Value value = 1; value < function->values.count; value++)
         if (is_access(ir_op(function, value)))
             choose_paths(&planner, value);
-    if (task->layout == LAYOUT_ROWS || task->layout == LAYOUT_FLAT)
+    if (task->layout == LAYOUT_ROWS || task->layout == LAYOUT_FLAT) {
+        plan_strips(arena, function, &planner.plan);
         plan_bundles(arena, function, &planner.plan);
+    }
     for (Value value = 1; value < function->values.count; value++)
         if (is_access(ir_op(function, value)))
             plan_access(&planner, value);

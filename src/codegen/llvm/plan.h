@@ -31,8 +31,18 @@ typedef struct Bundle {
     bool is_listed;  // they may, since its index is loaded
 } Bundle;
 
+// Each lane's next elements along its row, which a loop keeps transposed in scratch memory.
+typedef struct Strip {
+    Value first; // of the accesses that share it
+    int step;    // 1 or -1, from one iteration's element to the next's
+    bool is_filled, is_drained;
+    uint64_t start; // in scratch memory, once the loop is written
+} Strip;
+
 typedef struct AccessPlan {
     const Bundle *bundle; // or NULL
+    Strip *strip;         // likewise
+    const char *no_strip; // why not, if its lanes do walk along rows
     Reach reach;
     AtomicPath atomic;
     uint32_t ledger;  // one more than its buffer, if that is summed; or zero
@@ -53,6 +63,7 @@ typedef struct TaskPlan {
 TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task, Notes *notes);
 
 // Parts of that, for once each access has its reach.
+void plan_strips(Arena *arena, const Function *function, TaskPlan *plan);
 void plan_bundles(Arena *arena, const Function *function, TaskPlan *plan);
 void plan_interior(const Function *function, TaskPlan *plan, Value branch, Notes *notes);
 

@@ -135,6 +135,7 @@ static bool may_join(const Bundler *bundler, Value access) {
     bool is_reduced = bundler->plan->accesses[access].atomic == ATOMIC_REDUCE;
     Shape shape = bundler->plan->shapes[ir_operand(bundler->function, access, 1)];
     return (op == OP_LOAD || op == OP_STORE || is_sum(bundler, access)) &&
+           !bundler->plan->accesses[access].strip &&
            type_width(ir_type(bundler->function, ir_operand(bundler->function, access, 0))) >= 32 &&
            (is_reduced || reach == REACH_APART || (reach == REACH_STRIDED && shape.stride != -1));
 }

@@ -200,21 +200,21 @@ static Term read_lane(Writer *writer, Variable vector, Term lane) {
 typedef struct LaneLoop {
     Variable offsets, expected;
     Term values;    // their address
-    uint32_t pitch; // from one lane's value to the next
+    Term active;
     bool gives_old; // in the place of the values
 } LaneLoop;
 
 static void write_lane_loop(Writer *writer, Update update, CellUpdate *each, void *data) {
     const LaneLoop *loop = data;
     Type type = update.value.type;
-    Variable waiting = variable_from(writer, ACTIVE);
+    Variable waiting = variable_from(writer, loop->active);
     Label top = begin_do(writer);
     Term bits = read_variable(writer, waiting);
     Term lane =
         call_intrinsic(writer, bits, "llvm.cttz.i32", TERMS(bits, constant(writer, AJ_U1, 1, 1)));
     Term cell = element_address(writer, type, BASE, read_lane(writer, loop->offsets, lane));
     Term place = element_address(writer, type, loop->values,
-                                 apply_number(writer, OP_MUL, lane, loop->pitch));
+                                 apply_number(writer, OP_MUL, lane, update.value.lanes > 1 ? LONGEST_BUNDLE : 1));
     update.value = load_from(writer, type, update.value.lanes, place);
     if (update.op == OP_ATOMIC_CAS)
         update.expected = read_lane(writer, loop->expected, lane);
@@ -231,11 +231,9 @@ static Term overwrite(Writer *writer, Update update, Term address) {
     return update.value;
 }
 
-void write_lane_updates(Writer *writer, Op op, bool has_ledger, Term element, Term offsets,
-                        Term quads) {
-    LaneLoop loop = {variable_from(writer, offsets), .values = quads, .pitch = LONGEST_BUNDLE};
-    Update update = {op, element, .has_ledger = has_ledger};
-    if (op == OP_STORE)
+void write_lane_updates(Writer *writer, Update update, Term offsets, Term values, Term active) {
+    LaneLoop loop = {variable_from(writer, offsets), .values = values, .active = active};
+    if (update.op == OP_STORE)
         write_lane_loop(writer, update, overwrite, &loop);
     else
         write_each_way(writer, update, write_lane_loop, &loop);
@@ -255,7 +253,7 @@ const char *need_lane_loop(LlvmText *module, Update update, Type offset) {
         begin_function(module, "internal $t @$s($v, $v, $v, $v, $v, $v, $v)", like, name, BASE,
                        vectors[0], vectors[1], vectors[2], ACTIVE, ALONE, LEDGER);
     Variable values = variable_from(&writer, vectors[1]);
-    LaneLoop loop = {variable_from(&writer, vectors[0]), .values = values.address, .pitch = 1,
+    LaneLoop loop = {variable_from(&writer, vectors[0]), .values = values.address, .active = ACTIVE,
                      .gives_old = !update.has_ledger};
     if (update.op == OP_ATOMIC_CAS)
         loop.expected = variable_from(&writer, vectors[2]);

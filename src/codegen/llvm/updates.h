@@ -42,7 +42,7 @@ void add_to_cells(Writer *writer, Term first, Term sums, Term alone, Term ledger
 // with no atomic. If so, `address` becomes where it does that.
 Term find_own_run(Writer *writer, Term wanted, bool has_ledger, Term *address, uint32_t size);
 
-// In such a function, stores or adds a vector like `element` for each active lane. They lie at
-// `quads`, LONGEST_BUNDLE elements apart.
-void write_lane_updates(Writer *writer, Op op, bool has_ledger, Term element, Term offsets,
-                        Term quads);
+// In such a function, stores or adds a term like `update.value` for each lane that has a bit in
+// `active`, of which there is one at least. They lie at `values`: scalars side by side, and vectors
+// LONGEST_BUNDLE elements apart.
+void write_lane_updates(Writer *writer, Update update, Term offsets, Term values, Term active);
