@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "analysis/meetings.h"
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
 #include "base/os.h"
+#include "compile/lanes.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -282,26 +282,6 @@ static Function *without_attachments(const Pipeline *pipeline, Function *f) {
     return any ? RUN(lower_attachments, f) : f;
 }
 
-static bool is_conditional(const Function *f, Value message) {
-    for (const Region *region = ir_at(f, message)->region; region->owner; region = region->parent)
-        if (ir_op(f, region->owner) == OP_IF)
-            return true;
-    return !ir_is_number(f, ir_operand(f, message, 0), 1);
-}
-
-// Why a parallel loop should run in order on the CPU, as it would in Taichi, or NULL. Lanes would
-// interleave their output; but a print that may be rare must not cost a loop its speed.
-static const char *need_for_order(const Function *f, const Target *target) {
-    for (Value value = 1; value < f->values.count; value++)
-        if (ir_op(f, value) == OP_MESSAGE &&
-            f->kernel->messages.items[ir_at(f, value)->index].kind == MESSAGE_PRINT &&
-            (target->is_one_thread || !is_conditional(f, value)))
-            return "it prints";
-    return target->is_one_thread && iterations_feed_one_another(f)
-               ? "its iterations feed one another, on one thread"
-               : NULL;
-}
-
 static Function *lower_operations(Pipeline *pipeline, const Task *task, Function *f) {
     const Target *target = pipeline->target;
     Relay relay = start_relay(f);
@@ -340,14 +320,9 @@ static Function *lower_operations(Pipeline *pipeline, const Task *task, Function
 
 static void lower_task(Pipeline *pipeline, Task *task) {
     const Target *target = pipeline->target;
-    bool is_parallel = task->body->body.arguments.count;
-    const char *reason =
-        is_parallel && target->lockstep ? need_for_order(task->body, target) : NULL;
-    task->lanes = is_parallel && !reason ? target->lanes : 1;
-    if (reason)
-        notes_add(pipeline->notes, (Note){"loop", "serial", reason, task->location});
     task->body =
         RUN(relax_atomics, without_attachments(pipeline, task->body), false, pipeline->notes);
+    task->lanes = choose_lanes(task, target, pipeline->notes);
     if (ir_has_tiles(task->body)) {
         task->body = RUN(remove_dead_code, task->body);
         task->body = made(pipeline, "tiles", RUN(distribute_tiles, task, target, pipeline->notes));

@@ -63,6 +63,7 @@ typedef struct Target {
     bool reference;          // runs every op and type as the op table defines it
     uint32_t lanes;          // iterations in one worker: a SIMD vector, or a GPU's workgroup
     bool lockstep;           // a worker's lanes share one program counter
+    bool pairs;              // a task may have twice the lanes, as two vectors that overlap in time
     bool is_one_thread;      // by the user's wish, which is how Taichi programs ask for order
     bool has_calls;          // and compiles a function once, however often it is called
     bool cuts_loops_short;   // its driver may end loops early, with no sign
@@ -79,6 +80,12 @@ typedef struct Target {
     TexelBuffers texel_loads, texel_stores;
     uint32_t most_texels; // in one texel buffer
 } Target;
+
+// Whether a row of this length leaves few more lanes idle in pairs of vectors than in single ones.
+static inline bool fills_pairs(uint64_t length, uint32_t lanes) {
+    uint64_t vectors = length / lanes + (length % lanes != 0);
+    return vectors % 2 == 0 || vectors > 8;
+}
 
 static inline bool target_is_vulkan(const Target *target) {
     return target->matrices[SCOPE_SUBGROUP].count || target->matrices[SCOPE_SUBGROUP].lack;

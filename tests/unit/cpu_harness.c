@@ -142,8 +142,12 @@ void check_on_cpus(Arena *arena, CpuDevices cpus, const char *ir, const TaskRun 
     run_function(interpreter, function, &expected);
     interp_device.close(interpreter);
 
-    for (uint32_t i = 0; i < cpus.count; i++) {
-        Device *cpu = cpus.items[i];
+    for (uint32_t turn = 0; turn < 2 * cpus.count; turn++) {
+        Device *cpu = cpus.items[turn / 2];
+        uint32_t is_paired = turn % 2;
+        if (is_paired && (!cpu->target.pairs || run->cooperates))
+            continue;
+        cpu->target.lanes <<= is_paired;
         Notes notes = {.arena = arena};
         kept_program = NULL;
         for (int at_start = 0; at_start < 2; at_start++) {
@@ -160,6 +164,7 @@ void check_on_cpus(Arena *arena, CpuDevices cpus, const char *ir, const TaskRun 
             compare_arrays(cpu, function, ir, &expected, &found);
         }
         cpu_device.discard(cpu, kept_program);
+        cpu->target.lanes >>= is_paired;
         if (topic)
             compare_paths(cpu, &notes, topic, paths);
     }

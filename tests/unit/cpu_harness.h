@@ -1,5 +1,5 @@
 // Runs a lowered task on the interpreter and on the CPU, with each instruction set that this
-// machine has, and requires the same bytes from all.
+// machine has, in pairs of vectors too, and requires the same bytes from all.
 
 #pragma once
 

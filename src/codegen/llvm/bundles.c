@@ -115,7 +115,7 @@ static void reduce_bundle(Simd *simd, const Bundle *bundle, Term *members) {
 typedef struct Mover {
     Op op;
     uint32_t count;
-    bool is_dense, is_listed, has_ledger;
+    bool is_dense, may_be_dense, has_ledger;
     Term offsets, members[QUAD]; // as the function's parameters
     const char *result;          // its type
 } Mover;
@@ -129,13 +129,13 @@ static void finish_mover(Writer *writer, const Mover *mover, const Term *members
     emit(writer, "ret $s $s", mover->result, mover->op == OP_LOAD ? whole : "");
 }
 
-// Opens an `if` in which the lanes' elements fill a run, and gives its address. Indices from a
-// sorted list or a regular mesh often make one.
+// Opens an `if` in which the lanes' elements fill a run, and gives its address. Clamped indices
+// often make one, as do those from a sorted list or a regular mesh.
 static Label begin_run(Writer *writer, const Mover *mover, Term *first) {
     Term offsets = mover->offsets;
     Term offset = assign(writer, offsets.type, 1, "extractelement $v, i32 0", offsets);
     Term is_run = apply_number(writer, OP_EQ, ACTIVE, (1U << offsets.lanes) - 1);
-    if (mover->is_listed) {
+    if (mover->may_be_dense) {
         Term expected = apply(writer, OP_ADD, splat(writer, offset, offsets.lanes),
                               steps(writer, offsets.type, offsets.lanes, mover->count));
         is_run = apply(writer, OP_AND, is_run,
@@ -156,7 +156,7 @@ static void define_mover(LlvmText *module, const char *name, Mover mover, const 
     Variable results[QUAD];
     for (uint32_t i = 0; i < mover.count; i++)
         results[i] = new_variable(writer, like.type, like.lanes);
-    bool may_run = mover.is_dense || mover.is_listed;
+    bool may_run = mover.is_dense || mover.may_be_dense;
     Label open = may_run ? begin_run(writer, &mover, &first) : 0;
     for (int is_run = may_run; is_run >= 0; is_run--) {
         Term members[QUAD];
@@ -190,7 +190,7 @@ static void call_mover(Simd *simd, const Bundle *bundle, Term base, Term offsets
     Mover mover = {ir_op(simd->function, leader),
                    bundle->count,
                    bundle->is_dense,
-                   bundle->is_listed,
+                   bundle->may_be_dense,
                    simd->plan.accesses[leader].ledger,
                    {offsets.type, offsets.lanes, "%offsets"},
                    .result = "void"};
@@ -209,8 +209,8 @@ static void call_mover(Simd *simd, const Bundle *bundle, Term base, Term offsets
         mover.result = arena_format(writer->arena, "%s}", result.data);
     const char *name =
         arena_format(writer->arena, "bundle.%s.%s.%u.%s.%d%d%d", op_table[mover.op].name,
-                     type_name(members[0].type), mover.count, type_name(offsets.type),
-                     mover.is_dense, mover.is_listed, mover.has_ledger);
+                     mangled(writer, members[0]), mover.count, type_name(offsets.type),
+                     mover.is_dense, mover.may_be_dense, mover.has_ledger);
     if (claim_function(writer->module, name))
         define_mover(writer->module, name, mover, list_terms(writer, taken, count));
     const char *arguments = list_terms(writer, given, count);

@@ -20,10 +20,11 @@ typedef struct Cell {
 // The LLVM values that stand for one of ours. Memory is a scalar pointer.
 typedef struct Slot {
     Term scalar, vector;
-    Text *gap;      // just after its definition, for what later uses turn out to need
-    uint32_t part;  // that defines it
-    Cell cell;      // where it is parked, once another part uses it
-    uint64_t start; // in scratch memory, of a private or a common array or of an add's table
+    Text *gap;           // just after its definition, for what later uses turn out to need
+    uint32_t part;       // that defines it
+    Cell cell;           // where it is parked, once another part uses it
+    uint64_t start;      // in scratch memory, of a private or a common array or of an add's table
+    Variable next_entry; // of that table
 } Slot;
 
 // A register that gathers an atomic's operands for a whole block.

@@ -204,8 +204,8 @@ static void plan_access(Planner *planner, Value access) {
         note = (Note){"access", "dense", NULL, note.location};
     else if (plan->bundle)
         note.choice = plan->atomic == ATOMIC_REDUCE ? "reduce bundle" : "bundle";
-    if (plan->bundle && plan->bundle->is_listed)
-        note.reason = "its index is loaded, and lanes move together where that counts up by one";
+    if (plan->bundle && plan->bundle->may_be_dense)
+        note.reason = plan->bundle->may_be_dense;
     if (plan->strip)
         note = (Note){note.topic, "strip", NULL, note.location};
     if (plan->no_strip)

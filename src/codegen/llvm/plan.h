@@ -26,9 +26,9 @@ enum { LONGEST_BUNDLE = 4 };
 typedef struct Bundle {
     Value members[LONGEST_BUNDLE]; // by their offsets
     uint32_t count;
-    uint32_t leader; // the member in whose place all of them run
-    bool is_dense;   // each lane's elements follow those of the lane before
-    bool is_listed;  // they may, since its index is loaded
+    uint32_t leader;          // the member in whose place all of them run
+    bool is_dense;            // each lane's elements follow those of the lane before
+    const char *may_be_dense; // why that is checked for each vector, or NULL
 } Bundle;
 
 // Each lane's next elements along its row, which a loop keeps transposed in scratch memory.

@@ -190,7 +190,12 @@ static void add_bundle(Bundler *bundler, Bundle bundle) {
         (bundle.count < dense && bundler->plan->accesses[bundle.members[0]].reach == REACH_STRIDED))
         return;
     bundle.is_dense = bundle.count == dense;
-    bundle.is_listed = !dense && is_listed(bundler, bundle.members[0]);
+    Shape shape = bundler->plan->shapes[ir_operand(bundler->function, bundle.members[0], 1)];
+    if (shape.variation == OFTEN_AFFINE && shape.stride == bundle.count)
+        bundle.may_be_dense = "lanes move together, except near a clamp or a wrap";
+    else if (!dense && is_listed(bundler, bundle.members[0]))
+        bundle.may_be_dense =
+            "its index is loaded, and lanes move together where that counts up by one";
     for (uint32_t i = 1; i < bundle.count; i++)
         if ((bundle.members[i] < bundle.members[bundle.leader]) == is_load)
             bundle.leader = i;

@@ -75,7 +75,8 @@ static const char *join_strip(const Walk *walk, TaskPlan *plan, Value access) {
     Strip *strip = are_alike ? plan->accesses[first].strip : NULL;
     if (!strip) {
         strip = NEW(walk->arena, Strip);
-        *strip = (Strip){access, walk->steps[own->operands.items[1]], .is_filled = own->op == OP_LOAD};
+        *strip =
+            (Strip){access, walk->steps[own->operands.items[1]], .is_filled = own->op == OP_LOAD};
     }
     strip->is_drained |= own->op != OP_LOAD;
     plan->accesses[access].strip = strip;
@@ -98,7 +99,8 @@ static void plan_loop(Walk *walk, TaskPlan *plan) {
 }
 
 void plan_strips(Arena *arena, const Function *function, TaskPlan *plan) {
-    Walk walk = {function, .arena = arena, .steps = NEW_ARRAY(arena, int32_t, function->values.count)};
+    Walk walk = {function, .arena = arena,
+                 .steps = NEW_ARRAY(arena, int32_t, function->values.count)};
     for (Value value = 1; value < function->values.count; value++)
         walk.steps[value] = NO_STEP;
     for (walk.loop = 1; walk.loop < function->values.count; walk.loop++)

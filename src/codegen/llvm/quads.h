@@ -1,5 +1,5 @@
-// Transposes between *quads*, which are four neighbouring elements of one lane, and *members*, which
-// are four vectors with one of those elements from each lane.
+// Transposes between *quads*, which are four neighbouring elements of one lane, and *members*,
+// which are four vectors with one of those elements from each lane.
 
 #pragma once
 

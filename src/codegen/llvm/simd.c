@@ -194,7 +194,7 @@ static void write_task(LlvmText *module, const InstructionSet *set, SimdTask *ta
                                  BLOCK, SCRATCH_ALIGNMENT, SCRATCH),
         .set = set,
         .function = function,
-        .lanes = task->layout == LAYOUT_SCALAR ? 1 : set->lanes,
+        .lanes = task->lanes,
         .plan = plan_task(arena, set, task, notes),
         .slots = NEW_ARRAY(arena, Slot, function->values.count),
         .scratch_used = SCRATCH_ALIGNMENT,

@@ -17,6 +17,7 @@ typedef struct InstructionSet {
     uint32_t lanes;
     bool is_x86;
     bool has_fma, has_rounding, has_mask_registers;
+    bool pairs;         // two vectors at a time usually run faster than one
     bool has_streaming; // stores that go around the cache
     // The smallest element, in bytes, that has each kind of access under a mask; or zero.
     uint32_t masked_from, gather_from, scatter_from;
@@ -79,6 +80,7 @@ typedef struct TaskNeeds {
 typedef struct SimdTask {
     const Task *task;
     LaneLayout layout;
+    uint32_t lanes;   // no more than the task's own
     const char *name; // of its function: letters, digits and dots
     bool is_internal; // the module does not export it
     TaskNeeds needs;  // set by write_simd_module

@@ -8,7 +8,8 @@
 #include "codegen/llvm/lanes.h"
 #include "codegen/llvm/quads.h"
 
-enum { LENGTH = 32 };
+// Rows a multiple of 4 KiB apart share one set of the cache, which may have only eight ways.
+enum { LENGTH = 64, LANES_AT_ONCE = 8 };
 
 // Where a strip has each lane's count, its first offset, and a vector for each iteration.
 enum {
@@ -19,17 +20,17 @@ enum {
 
 #define STRIP ((Term){POINTER, 1, "%strip"})
 
-static Term vector_address(Writer *writer, Term like, Term strip, Term position) {
-    return element_address(writer, like.type, byte_address(writer, strip, VECTORS),
-                           apply_number(writer, OP_MUL, position, like.lanes));
+static Term vector_address(Writer *writer, Type type, uint32_t lanes, Term vectors, Term position) {
+    return element_address(writer, type, vectors, apply_number(writer, OP_MUL, position, lanes));
 }
 
 // ---- The functions that fill and drain
 
 typedef struct Mover {
-    Update update; // its op is OP_LOAD to fill, and its value is like one of the vectors
+    Update update; // its op is OP_LOAD to fill, and its value is like a vector
     int step;
-    Term offsets, counts;
+    uint32_t lanes; // of the whole strip; all else is of those being moved
+    Term offsets, counts, count_address, vectors;
     Term rows[MAX_LANES]; // the address of each lane's first quad
     Variable position;    // of the next vector
 } Mover;
@@ -37,7 +38,8 @@ typedef struct Mover {
 typedef void Round(Writer *writer, const Mover *mover, Term position);
 
 static void repeat_below(Writer *writer, const Mover *mover, Term end, uint32_t by, Round *round) {
-    Label skip = begin_if(writer, apply(writer, OP_LT, read_variable(writer, mover->position), end));
+    Label skip =
+        begin_if(writer, apply(writer, OP_LT, read_variable(writer, mover->position), end));
     Label top = begin_do(writer);
     Term position = read_variable(writer, mover->position);
     round(writer, mover, position);
@@ -59,7 +61,7 @@ static Term quad_address(Writer *writer, const Mover *mover, Term position, uint
 // Members are in the order of memory.
 static Term member_address(Writer *writer, const Mover *mover, Term position, uint32_t member) {
     position = apply_number(writer, OP_ADD, position, mover->step > 0 ? member : QUAD - 1 - member);
-    return vector_address(writer, mover->update.value, STRIP, position);
+    return vector_address(writer, mover->update.value.type, mover->lanes, mover->vectors, position);
 }
 
 static void put_quads(Writer *writer, const Mover *mover, Term position, const Term *quads) {
@@ -84,7 +86,7 @@ static void fill_ragged_quads(Writer *writer, const Mover *mover, Term position)
     Term quads[MAX_LANES];
     for (uint32_t lane = 0; lane < mover->counts.lanes; lane++) {
         Term count =
-            load_from(writer, AJ_I32, 1, byte_address(writer, STRIP, COUNTS + lane * sizeof(int32_t)));
+            load_from(writer, AJ_I32, 1, advanced(writer, AJ_I32, mover->count_address, lane));
         quads[lane] = masked_load(writer, "load", mover->update.value.type,
                                   quad_address(writer, mover, position, lane),
                                   apply(writer, OP_LT, positions, splat(writer, count, QUAD)));
@@ -118,13 +120,13 @@ static void drain_lanes(Writer *writer, const Mover *mover, Term position, Term 
     uint32_t lanes = mover->counts.lanes;
     Term lowest = apply_number(writer, OP_ADD, position, mover->step > 0 ? 0 : count - 1);
     Term distance = convert(writer, mover->offsets.type, distance_to(writer, mover, lowest));
-    Term goes_on =
-        apply(writer, OP_LT, splat(writer, convert(writer, AJ_I32, position), lanes), mover->counts);
+    Term goes_on = apply(writer, OP_LT, splat(writer, convert(writer, AJ_I32, position), lanes),
+                         mover->counts);
     Update update = mover->update;
     update.value.lanes = count;
     write_lane_updates(writer, update,
-                       apply(writer, OP_ADD, mover->offsets, splat(writer, distance, lanes)), values,
-                       mask_bits(writer, goes_on));
+                       apply(writer, OP_ADD, mover->offsets, splat(writer, distance, lanes)),
+                       values, mask_bits(writer, goes_on));
 }
 
 static void drain_quads(Writer *writer, const Mover *mover, Term position) {
@@ -134,27 +136,24 @@ static void drain_quads(Writer *writer, const Mover *mover, Term position) {
 }
 
 static void drain_elements(Writer *writer, const Mover *mover, Term position) {
-    drain_lanes(writer, mover, position,
-                vector_address(writer, mover->update.value, STRIP, position), 1);
+    drain_lanes(
+        writer, mover, position,
+        vector_address(writer, mover->update.value.type, mover->lanes, mover->vectors, position),
+        1);
 }
 
-// Some lane is active, and an inactive one has a count of zero. It loads what the first active does.
-static void define_mover(LlvmText *module, const char *name, Mover *mover) {
-    Writer function =
-        begin_function(module, "internal void @$s($v, $v, $v, $v)", name, BASE, STRIP, ALONE, LEDGER);
-    Writer *writer = &function;
+// An inactive lane has a count of zero, and loads what the first active one does.
+static void move_lanes(Writer *writer, Mover *mover, Term active) {
     Term like = mover->update.value;
-    mover->counts = load_from(writer, AJ_I32, like.lanes, byte_address(writer, STRIP, COUNTS));
-    mover->offsets =
-        load_from(writer, mover->offsets.type, like.lanes, byte_address(writer, STRIP, OFFSETS));
     mover->position = variable_from(writer, constant(writer, AJ_I64, 1, 0));
-    Term active = apply_number(writer, OP_NE, mover->counts, 0);
     Term offsets = or_first_active(writer, mover->offsets, active, mask_bits(writer, active));
     Term lowest = advanced(writer, like.type, BASE, mover->step > 0 ? 0 : (uint64_t)(1 - QUAD));
     for (uint32_t lane = 0; lane < like.lanes; lane++)
-        mover->rows[lane] = element_address(writer, like.type, lowest, lane_of(writer, offsets, lane));
+        mover->rows[lane] =
+            element_address(writer, like.type, lowest, lane_of(writer, offsets, lane));
 
-    Term counts = choose(writer, active, mover->counts, constant_like(writer, mover->counts, LENGTH));
+    Term counts =
+        choose(writer, active, mover->counts, constant_like(writer, mover->counts, LENGTH));
     Term shortest = convert(writer, AJ_I64, reduce_lanes(writer, OP_MIN, counts));
     Term whole = apply_number(writer, OP_AND, shortest, (uint64_t)-QUAD);
     Term longest = convert(writer, AJ_I64, reduce_lanes(writer, OP_MAX, mover->counts));
@@ -165,11 +164,38 @@ static void define_mover(LlvmText *module, const char *name, Mover *mover) {
         Term is_plain = reduce_mask(writer, "and", active);
         if (mover->update.op == OP_ATOMIC_ADD)
             is_plain = apply(writer, OP_AND, is_plain, ALONE);
-        repeat_below(writer, mover, choose(writer, is_plain, whole, constant_like(writer, whole, 0)),
-                     QUAD, drain_quads_plainly);
+        repeat_below(writer, mover,
+                     choose(writer, is_plain, whole, constant_like(writer, whole, 0)), QUAD,
+                     drain_quads_plainly);
         repeat_below(writer, mover, whole, QUAD, drain_quads);
         repeat_below(writer, mover, longest, 1, drain_elements);
     }
+}
+
+static Term lane_address(Writer *writer, uint64_t part, Type type, Term lane) {
+    return element_address(writer, type, byte_address(writer, STRIP, part), lane);
+}
+
+static void define_mover(LlvmText *module, const char *name, Mover *mover) {
+    Writer function = begin_function(module, "internal void @$s($v, $v, $v, $v)", name, BASE, STRIP,
+                                     ALONE, LEDGER);
+    Writer *writer = &function;
+    uint32_t lanes = mover->update.value.lanes = MIN(mover->lanes, LANES_AT_ONCE);
+    Variable next = variable_from(writer, constant(writer, AJ_I64, 1, 0));
+    Label top = begin_do(writer);
+    Term first = read_variable(writer, next);
+    mover->count_address = lane_address(writer, COUNTS, AJ_I32, first);
+    mover->counts = load_from(writer, AJ_I32, lanes, mover->count_address);
+    mover->offsets = load_from(writer, mover->offsets.type, lanes,
+                               lane_address(writer, OFFSETS, mover->offsets.type, first));
+    mover->vectors = lane_address(writer, VECTORS, mover->update.value.type, first);
+    Term active = apply_number(writer, OP_NE, mover->counts, 0);
+    Label idle = begin_if(writer, reduce_mask(writer, "or", active));
+    move_lanes(writer, mover, active);
+    end_if(writer, idle);
+    first = apply_number(writer, OP_ADD, first, lanes);
+    set_variable(writer, next, first);
+    end_do_while(writer, top, apply_number(writer, OP_LT, first, mover->lanes));
     emit(writer, "ret void");
     end_function(writer);
 }
@@ -187,10 +213,12 @@ static void call_mover(Simd *simd, const Strip *strip, Op op) {
     Mover mover = {
         {op, like_of(simd, strip), .has_ledger = simd->plan.accesses[strip->first].ledger},
         strip->step,
+        simd->lanes,
         .offsets.type = ir_type(simd->function, access.indices.items[0])};
-    const char *name = arena_format(writer->arena, "strip.%s.%s.%s.%d%d", op_table[op].name,
-                                    type_name(mover.update.value.type), type_name(mover.offsets.type),
-                                    strip->step > 0, mover.update.has_ledger);
+    const char *name =
+        arena_format(writer->arena, "strip.%s.%s.%s.%d%d", op_table[op].name,
+                     mangled(writer, mover.update.value), type_name(mover.offsets.type),
+                     strip->step > 0, mover.update.has_ledger);
     if (claim_function(writer->module, name))
         define_mover(writer->module, name, &mover);
     emit(writer, "call void @$s($v, $v, $v, $v)", name, scalar_of(simd, access.memory),
@@ -242,7 +270,8 @@ void write_strip_access(Simd *simd, Value access) {
         end_if(writer, within);
     }
     Term like = like_of(simd, strip);
-    Term address = vector_address(writer, like, byte_address(writer, SCRATCH, strip->start), position);
+    Term address = vector_address(writer, like.type, like.lanes,
+                                  byte_address(writer, SCRATCH, strip->start + VECTORS), position);
     if (ir_op(simd->function, access) == OP_LOAD)
         define_value(simd, access, load_from(writer, like.type, like.lanes, address));
     else
@@ -260,7 +289,8 @@ void reserve_strips(Simd *simd, const Region *body) {
         if (!strip)
             continue;
         strip->start = simd->scratch_used;
-        simd->scratch_used += VECTORS + (uint64_t)LENGTH * simd->lanes * type_size(like_of(simd, strip).type);
+        simd->scratch_used +=
+            VECTORS + (uint64_t)LENGTH * simd->lanes * type_size(like_of(simd, strip).type);
         simd->plan.needs.scratch_size = MAX(simd->plan.needs.scratch_size, simd->scratch_used);
     }
 }

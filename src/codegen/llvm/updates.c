@@ -155,8 +155,9 @@ static void update_one(Writer *writer, Update update, CellUpdate *each, void *ad
 // The cell is not touched if there is nothing to apply: its address may then be out of bounds.
 const char *need_reducer(LlvmText *module, Update update) {
     Term like = update.value;
-    const char *name = arena_format(module->text.arena, "reduce.%s.%s.%d", op_table[update.op].name,
-                                    type_name(like.type), update.has_ledger);
+    const char *name =
+        arena_format(module->text.arena, "reduce.%s.%u.%s.%d", op_table[update.op].name, like.lanes,
+                     type_name(like.type), update.has_ledger);
     if (!claim_function(module, name))
         return name;
     Term cell = {POINTER, 1, "%cell"}, values = {like.type, like.lanes, "%values"};
@@ -199,7 +200,7 @@ static Term read_lane(Writer *writer, Variable vector, Term lane) {
 
 typedef struct LaneLoop {
     Variable offsets, expected;
-    Term values;    // their address
+    Term values; // their address
     Term active;
     bool gives_old; // in the place of the values
 } LaneLoop;
@@ -213,8 +214,9 @@ static void write_lane_loop(Writer *writer, Update update, CellUpdate *each, voi
     Term lane =
         call_intrinsic(writer, bits, "llvm.cttz.i32", TERMS(bits, constant(writer, AJ_U1, 1, 1)));
     Term cell = element_address(writer, type, BASE, read_lane(writer, loop->offsets, lane));
-    Term place = element_address(writer, type, loop->values,
-                                 apply_number(writer, OP_MUL, lane, update.value.lanes > 1 ? LONGEST_BUNDLE : 1));
+    Term place = element_address(
+        writer, type, loop->values,
+        apply_number(writer, OP_MUL, lane, update.value.lanes > 1 ? LONGEST_BUNDLE : 1));
     update.value = load_from(writer, type, update.value.lanes, place);
     if (update.op == OP_ATOMIC_CAS)
         update.expected = read_lane(writer, loop->expected, lane);
@@ -242,8 +244,8 @@ void write_lane_updates(Writer *writer, Update update, Term offsets, Term values
 const char *need_lane_loop(LlvmText *module, Update update, Type offset) {
     Term like = update.value;
     const char *name =
-        arena_format(module->text.arena, "lanes.%s.%s.%s.%d", op_table[update.op].name,
-                     type_name(like.type), type_name(offset), update.has_ledger);
+        arena_format(module->text.arena, "lanes.%s.%u.%s.%s.%d", op_table[update.op].name,
+                     like.lanes, type_name(like.type), type_name(offset), update.has_ledger);
     if (!claim_function(module, name))
         return name;
     Term vectors[] = {{offset, like.lanes, "%offsets"},

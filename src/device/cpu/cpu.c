@@ -1,8 +1,8 @@
 // The CPU device: tasks become vector code through LLVM, and run on a pool of threads.
 //
-// A task with several axes has two variants, since which iterations should share a vector depends
-// on the length of its last axis. The likely one is compiled with the program, and the other by the
-// first launch that needs it.
+// A task has up to three variants, since which iterations should run together, and how many,
+// depends on its trips. The likely one is compiled with the program, and each other by the first
+// launch that needs it.
 //
 // Opening the device starts no thread and does not look for libLLVM. That waits for the first
 // compilation, and if there is none the device becomes the interpreter then.
@@ -25,9 +25,19 @@ typedef struct Cpu {
     Scheduler scheduler;
 } Cpu;
 
+enum {
+    FULL,     // in all the task's lanes
+    UNPAIRED, // in half of them
+    FLAT,
+    VARIANTS,
+};
+
+enum { LEAST_WORTH_UNPAIRING = 1 << 12 }; // iterations without loops
+
 typedef struct TaskCode {
-    Variant variants[2]; // the flat layout is the second
-    Code late_code;      // of the variant that a launch compiled
+    Variant variants[VARIANTS];
+    Code late_code[VARIANTS]; // of those that a launch compiled
+    bool has_loops;
 } TaskCode;
 
 struct Program {
@@ -134,16 +144,38 @@ static void cpu_settle(Device *device, Arena *arena) {
 
 // ---- Compiling
 
-static Variant *variant_of(Program *program, uint32_t task, LaneLayout layout) {
-    return &program->task_code[task].variants[layout == LAYOUT_FLAT];
+// Pairs lose if they leave lanes idle, or threads.
+static uint32_t choose_variant(const Cpu *cpu, const Program *program, uint32_t index,
+                               const uint64_t *trips) {
+    const InstructionSet *set = cpu->machine.set;
+    const Task *task = &program->tasks[index];
+    uint32_t axes = task->body->body.arguments.count, threads = cpu->device.workers;
+    if (axes && choose_layout(set, task, trips[axes - 1]) == LAYOUT_FLAT)
+        return FLAT;
+    if (task->lanes <= set->lanes)
+        return FULL;
+    double count = 1;
+    for (uint32_t axis = 0; axis < axes; axis++)
+        count *= (double)trips[axis];
+    bool wastes_lanes = !fills_pairs(trips[axes - 1], set->lanes);
+    if (!program->task_code[index].has_loops)
+        return wastes_lanes && count >= LEAST_WORTH_UNPAIRING ? UNPAIRED : FULL;
+    return wastes_lanes || (threads > 1 && count < 4.0 * threads * task->lanes) ? UNPAIRED : FULL;
 }
 
-// One module's worth of work: every task in its likely layout, or what one launch needs.
+static uint32_t likely_variant(const Cpu *cpu, const Program *program, uint32_t index) {
+    uint64_t trips[AJ_MAX_RANK] = {0};
+    for (uint32_t axis = 0; axis < program->tasks[index].body->body.arguments.count; axis++)
+        trips[axis] = likely_trips(&program->tasks[index], axis);
+    return choose_variant(cpu, program, index, trips);
+}
+
+// One module's worth of work: every task in its likely variant, or what one launch needs.
 typedef struct Build {
     Cpu *cpu;
     Program *program;
     const Launch *launch; // or NULL
-    LaneLayout layout;    // for that launch
+    uint32_t variant;     // for that launch
     Notes *notes;
     Text *listing;
     Code *code;
@@ -154,19 +186,24 @@ static void build_module(void *data) {
     Build *build = data;
     Arena *arena = &build->arena;
     Cpu *cpu = build->cpu;
+    const InstructionSet *set = cpu->machine.set;
     uint32_t first = build->launch ? build->launch->task : 0;
     uint32_t count = build->launch ? 1 : build->program->count;
     SimdTask *tasks = NEW_ARRAY(arena, SimdTask, count);
     const char **names = NEW_ARRAY(arena, const char *, count);
+    uint32_t *chosen = NEW_ARRAY(arena, uint32_t, count);
     for (uint32_t i = 0; i < count; i++) {
         const Task *task = &build->program->tasks[first + i];
         names[i] = arena_format(arena, "task.%u", i);
-        tasks[i] = (SimdTask){.task = task,
-                              .layout = build->launch ? build->layout : likely_layout(task),
-                              .name = names[i]};
+        chosen[i] = build->launch ? build->variant : likely_variant(cpu, build->program, i);
+        tasks[i] =
+            (SimdTask){.task = task,
+                       .layout = choose_layout(set, task, chosen[i] == FLAT ? 1 : UINT64_MAX),
+                       .lanes = chosen[i] == FULL ? task->lanes : set->lanes,
+                       .name = names[i]};
     }
     double start = os_seconds();
-    Text text = write_simd_module(arena, cpu->machine.set, tasks, count, build->notes);
+    Text text = write_simd_module(arena, set, tasks, count, build->notes);
     notes_time(build->notes, "llvm text", start);
     if (build->listing)
         text_append(build->listing, text.data, text.length);
@@ -174,10 +211,10 @@ static void build_module(void *data) {
     code_load(&cpu->compiler, cpu->device.cache, &text, names, count, build->notes, build->code);
     describe_cpu(cpu);
     for (uint32_t i = 0; i < count; i++)
-        *variant_of(build->program, first + i, tasks[i].layout) =
+        build->program->task_code[first + i].variants[chosen[i]] =
             (Variant){.function = code_function(*build->code, i),
                       .layout = tasks[i].layout,
-                      .lanes = tasks[i].layout == LAYOUT_SCALAR ? 1 : cpu->machine.set->lanes,
+                      .lanes = tasks[i].lanes,
                       .needs = tasks[i].needs,
                       .pace = first_pace(tasks[i].needs)};
 }
@@ -194,7 +231,8 @@ static void cpu_discard(Device *device, Program *program) {
     if (!program)
         return;
     for (uint32_t i = 0; i < program->count; i++)
-        code_release(program->task_code[i].late_code);
+        for (uint32_t k = 0; k < VARIANTS; k++)
+            code_release(program->task_code[i].late_code[k]);
     code_release(program->code);
     free(program);
 }
@@ -207,6 +245,8 @@ static aj_status cpu_compile(Device *device, const Tasks *tasks, Notes *notes, T
         return AJ_ERROR_MEMORY;
     made->tasks = tasks->items;
     made->count = tasks->count;
+    for (uint32_t i = 0; i < tasks->count; i++)
+        made->task_code[i].has_loops = ir_contains(tasks->items[i].body, OP_LOOP);
     Build build = {.cpu = (Cpu *)device,
                    .program = made,
                    .notes = notes,
@@ -227,15 +267,15 @@ static aj_status cpu_time_launch(Device *device, Program *program, const Launch 
                                  double *seconds) {
     Cpu *cpu = (Cpu *)device;
     const Task *task = &program->tasks[launch->task];
-    uint32_t axes = task->body->body.arguments.count;
-    LaneLayout layout = choose_layout(task, axes > 0 ? launch->trips[axes - 1] : 1);
-    Variant *variant = variant_of(program, launch->task, layout);
+    TaskCode *code = &program->task_code[launch->task];
+    uint32_t chosen = choose_variant(cpu, program, launch->task, launch->trips);
+    Variant *variant = &code->variants[chosen];
     if (!variant->function) {
         aj_status status = run_build((Build){.cpu = cpu,
                                              .program = program,
                                              .launch = launch,
-                                             .layout = layout,
-                                             .code = &program->task_code[launch->task].late_code});
+                                             .variant = chosen,
+                                             .code = &code->late_code[chosen]});
         if (status != AJ_OK)
             return status;
     }

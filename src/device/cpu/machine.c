@@ -19,8 +19,8 @@ static const InstructionSet sets[SET_COUNT] = {
                 .has_rounding = true, .has_mask_registers = true, .has_streaming = true,
                 .masked_from = 1, .gather_from = 4, .scatter_from = 4},
     [AVX2] = {"avx2", "AVX2", "x86-64-v3", "+fast-gather", .lanes = 8, .is_x86 = true,
-              .has_fma = true, .has_rounding = true, .has_streaming = true, .masked_from = 4,
-              .gather_from = 4},
+              .has_fma = true, .has_rounding = true, .pairs = true, .has_streaming = true,
+              .masked_from = 4, .gather_from = 4},
     [SSE] = {"sse", "SSE2", "x86-64", "", .lanes = 4, .is_x86 = true, .has_streaming = true},
     [NEON] = {"neon", "NEON", "generic", "+neon", .lanes = 4, .has_fma = true,
               .has_rounding = true},
@@ -109,7 +109,11 @@ const char *test_for_set(const InstructionSet *set) {
 // ---- Tasks on an instruction set
 
 Target cpu_target(const InstructionSet *set) {
-    Target target = {.lanes = set->lanes, .lockstep = true, .has_calls = true, .types = ALL_TYPES};
+    Target target = {.lanes = set->lanes,
+                     .lockstep = true,
+                     .pairs = set->pairs,
+                     .has_calls = true,
+                     .types = ALL_TYPES};
     target.workgroups = (Workgroups){.common_bytes = INT32_MAX, .common_types = NUMBERS};
     for (Op op = 0; op < OP_COUNT; op++)
         if (op_is_atomic(op))
@@ -117,19 +121,22 @@ Target cpu_target(const InstructionSet *set) {
     return target;
 }
 
-LaneLayout choose_layout(const Task *task, uint64_t last_trips) {
+LaneLayout choose_layout(const InstructionSet *set, const Task *task, uint64_t last_trips) {
     uint32_t axes = task->body->body.arguments.count;
     if (task->lanes == 1 || axes == 0)
         return LAYOUT_SCALAR;
     if (task->cooperates)
         return LAYOUT_WORKER;
-    return axes > 1 && last_trips <= task->lanes / 2 ? LAYOUT_FLAT : LAYOUT_ROWS;
+    return axes > 1 && last_trips <= set->lanes / 2 ? LAYOUT_FLAT : LAYOUT_ROWS;
 }
 
-LaneLayout likely_layout(const Task *task) {
+uint64_t likely_trips(const Task *task, uint32_t axis) {
+    const Instruction *trips =
+        task->shape ? ir_at(task->shape, task->shape->body.yields.items[axis]) : NULL;
+    return trips && trips->op == OP_CONSTANT ? trips->bits : UINT64_MAX;
+}
+
+LaneLayout likely_layout(const InstructionSet *set, const Task *task) {
     uint32_t axes = task->body->body.arguments.count;
-    const Instruction *trips = task->shape && axes > 0
-                                   ? ir_at(task->shape, task->shape->body.yields.items[axes - 1])
-                                   : NULL;
-    return choose_layout(task, trips && trips->op == OP_CONSTANT ? trips->bits : UINT64_MAX);
+    return choose_layout(set, task, axes ? likely_trips(task, axes - 1) : 1);
 }

@@ -44,7 +44,10 @@ Platform object_platform(Arena *arena, const char *name) {
         fail(arena->environment, AJ_ERROR_USAGE, NULL,
              "there is no target 'object:%s'; object takes sse, avx2, avx512, and neon or aarch64",
              name);
-    return (Platform){arena_format(arena, "object:%s", set->name), cpu_target(set), .set = set};
+    // Pairs need a third function for each task, to fall back on.
+    Target target = cpu_target(set);
+    target.pairs = false;
+    return (Platform){arena_format(arena, "object:%s", set->name), target, .set = set};
 }
 
 // ---- A call's numbers and buffers
@@ -106,7 +109,11 @@ static uint32_t add_function(Object *object, const Task *task, LaneLayout layout
     const char *name =
         arena_format(object->arena, "kernel.%s.%u", object->name, object->functions.count);
     PUSH(object->arena, &object->functions,
-         (SimdTask){.task = task, .layout = layout, .name = name, .is_internal = true});
+         (SimdTask){.task = task,
+                    .layout = layout,
+                    .lanes = task->lanes,
+                    .name = name,
+                    .is_internal = true});
     return object->functions.count - 1;
 }
 
@@ -139,7 +146,8 @@ static TaskFunctions add_functions(Object *object, const Task *task) {
     if (axes || task->streams.count)
         functions.shape =
             (int32_t)add_function(object, task_for_shape(object, task), LAYOUT_SCALAR);
-    LaneLayout likely = likely_layout(task), narrow = choose_layout(task, 1);
+    LaneLayout likely = likely_layout(object->set, task),
+               narrow = choose_layout(object->set, task, 1);
     functions.code = functions.narrow_code = add_function(object, task, likely);
     if (narrow != likely &&
         ir_op(task->shape, task->shape->body.yields.items[axes - 1]) != OP_CONSTANT)

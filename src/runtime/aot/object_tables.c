@@ -120,8 +120,8 @@ static void add_code(Tabler *tabler, const SimdTask *function) {
     }
     add_row(tabler, CODES, "{%s, %s, %u, %" PRIu64 ", %" PRIu64 ", %u, %d}",
             rows_since(tabler, INPUTS, inputs), rows_since(tabler, OPERANDS, operands),
-            function->layout == LAYOUT_SCALAR ? 1 : object->set->lanes, needs.scratch_size,
-            needs.has_loops ? 0 : needs.work, needs.streamed_size, function->layout == LAYOUT_FLAT);
+            function->lanes, needs.scratch_size, needs.has_loops ? 0 : needs.work,
+            needs.streamed_size, function->layout == LAYOUT_FLAT);
 }
 
 // ---- Tasks and steps
