@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cpu_tools import LANES
 from harness import COMMAND, Kernel, execute, zeros
-from test_cpu import LANES, LIBRARIES
+from test_cpu import LIBRARIES
 
 SOURCE = """
     SCALE = 3.0

@@ -1,6 +1,5 @@
 """The paths that whole kernels take on the CPU, with each instruction set and each libLLVM."""
 
-import platform
 import re
 import subprocess
 from pathlib import Path
@@ -9,9 +8,9 @@ import numpy as np
 import pytest
 
 import vulkan_tools
+from cpu_tools import LANES, choices, whole_numbers, with_set
 from harness import Kernel, command, fails, zeros
 
-LANES = {"avx512": 16, "avx2": 8, "sse": 4} if platform.machine() == "x86_64" else {"neon": 4}
 LIBRARIES = sorted(
     {
         str(path.resolve())
@@ -90,23 +89,11 @@ SOURCE = """
 
 @pytest.fixture(params=LANES, scope="module")
 def env(request):
-    variables = {"ADJOIN_CPU": request.param}
-    if "this machine has only" in command("devices", env=variables).stdout:
-        pytest.skip(f"needs hardware: {request.param}")
-    return variables
+    return with_set(request.param)
 
 
 def on_cpu(name, env, flags=("--unchecked",)):
     return Kernel(SOURCE, name, device="cpu", env=env, flags=flags)
-
-
-def choices(report, topic, line=None):
-    decisions = [each for each in report["decisions"] if each["topic"] == topic]
-    return {each["choice"] for each in decisions if line in (None, each["line"])}
-
-
-def whole_numbers(*shape):
-    return np.random.default_rng(1).integers(-9, 10, shape).astype("f4")
 
 
 @pytest.mark.parametrize("flags", [["--unchecked"], []])

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pytest
 
+from cpu_tools import choices
 from harness import Kernel, zeros
-from test_cpu import choices, env  # noqa: F401
+from test_cpu import env  # noqa: F401
 
 SOURCE = """
     Line = aj.types.NDArray[aj.{type}, 1]

@@ -39,7 +39,7 @@ static void check(Arena *arena, CpuDevices cpus, Walk walk, const char *body, co
 // Each choice meets each other, at lengths around those of a quad and a strip.
 static Walk some_walk(int turn) {
     static const Type types[] = {AJ_F32, AJ_I64, AJ_U8, AJ_F64, AJ_I16};
-    static const int trips[] = {WIDTH, 32, 5, 33, 64, 31, 8};
+    static const int trips[] = {WIDTH, 128, 5, 65, 64, 63, 8};
     return (Walk){types[turn % 5], turn & 1, turn & 2, turn & 4, trips[turn % 7]};
 }
 
