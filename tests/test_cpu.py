@@ -106,7 +106,8 @@ def test_each_kind_of_index_takes_its_own_path(env, flags):
     np.testing.assert_array_equal(y, x[0] + x[::-1] + clamped + np.roll(x, -7) + points[:, 1] + 1)
 
     report = kernel.explain()
-    assert [task["lanes"] for task in report["tasks"]] == [LANES[env["ADJOIN_CPU"]]] * 2
+    vectors = 2 if env["ADJOIN_CPU"] == "avx2" and flags else 1
+    assert [task["lanes"] for task in report["tasks"]] == [vectors * LANES[env["ADJOIN_CPU"]]] * 2
     for text, paths in {
         "total = x[0]": {"scalar"},
         "- 1 - i": {"strided"},
