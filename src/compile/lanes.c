@@ -58,11 +58,9 @@ static const char *need_for_one_vector(const Task *task, const Target *target) {
         return "it only streams";
     if (size > LARGEST_PAIRED)
         return "it is large";
-    const Instruction *trips =
-        ir_at(task->shape, task->shape->body.yields.items[f->body.arguments.count - 1]);
-    return trips->op == OP_CONSTANT && !fills_pairs(trips->bits, target->lanes)
-               ? "its last axis would leave too many lanes idle"
-               : NULL;
+    return fills_pairs(task_likely_trips(task, f->body.arguments.count - 1), target->lanes)
+               ? NULL
+               : "its last axis would leave too many lanes idle";
 }
 
 uint32_t choose_lanes(const Task *task, const Target *target, Notes *notes) {

@@ -160,6 +160,12 @@ bool task_prints(const Task *task) {
     return false;
 }
 
+uint64_t task_likely_trips(const Task *task, uint32_t axis) {
+    const Instruction *trips =
+        task->shape ? ir_at(task->shape, task->shape->body.yields.items[axis]) : NULL;
+    return trips && trips->op == OP_CONSTANT ? trips->bits : UINT64_MAX;
+}
+
 bool task_draws(const Task *task) {
     for (uint32_t i = 0; i < task->inputs.count; i++) {
         const Instruction *input = ir_at(task->body, task->inputs.items[i]);

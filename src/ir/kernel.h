@@ -196,6 +196,9 @@ Value ir_group_accessed(const Function *function, Value access);
 // Fills in `inputs` and `buffers` from the leaves that the body uses.
 void task_list_inputs(Task *task);
 
+// An axis's trips. One whose length is known only at launch is taken to be long: UINT64_MAX.
+uint64_t task_likely_trips(const Task *task, uint32_t axis);
+
 // Whether a task whose inputs are listed draws random numbers.
 bool task_draws(const Task *task);
 

@@ -166,7 +166,7 @@ static uint32_t choose_variant(const Cpu *cpu, const Program *program, uint32_t 
 static uint32_t likely_variant(const Cpu *cpu, const Program *program, uint32_t index) {
     uint64_t trips[AJ_MAX_RANK] = {0};
     for (uint32_t axis = 0; axis < program->tasks[index].body->body.arguments.count; axis++)
-        trips[axis] = likely_trips(&program->tasks[index], axis);
+        trips[axis] = task_likely_trips(&program->tasks[index], axis);
     return choose_variant(cpu, program, index, trips);
 }
 

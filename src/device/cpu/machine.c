@@ -130,13 +130,7 @@ LaneLayout choose_layout(const InstructionSet *set, const Task *task, uint64_t l
     return axes > 1 && last_trips <= set->lanes / 2 ? LAYOUT_FLAT : LAYOUT_ROWS;
 }
 
-uint64_t likely_trips(const Task *task, uint32_t axis) {
-    const Instruction *trips =
-        task->shape ? ir_at(task->shape, task->shape->body.yields.items[axis]) : NULL;
-    return trips && trips->op == OP_CONSTANT ? trips->bits : UINT64_MAX;
-}
-
 LaneLayout likely_layout(const InstructionSet *set, const Task *task) {
     uint32_t axes = task->body->body.arguments.count;
-    return choose_layout(set, task, axes ? likely_trips(task, axes - 1) : 1);
+    return choose_layout(set, task, axes ? task_likely_trips(task, axes - 1) : 1);
 }

@@ -24,6 +24,5 @@ Target cpu_target(const InstructionSet *set);
 // `last_trips` is the length of the task's last axis.
 LaneLayout choose_layout(const InstructionSet *set, const Task *task, uint64_t last_trips);
 
-// An axis whose length is known only at launch is taken to be long.
-uint64_t likely_trips(const Task *task, uint32_t axis);
+// The same, before any launch.
 LaneLayout likely_layout(const InstructionSet *set, const Task *task);

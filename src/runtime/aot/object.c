@@ -149,8 +149,7 @@ static TaskFunctions add_functions(Object *object, const Task *task) {
     LaneLayout likely = likely_layout(object->set, task),
                narrow = choose_layout(object->set, task, 1);
     functions.code = functions.narrow_code = add_function(object, task, likely);
-    if (narrow != likely &&
-        ir_op(task->shape, task->shape->body.yields.items[axes - 1]) != OP_CONSTANT)
+    if (narrow != likely && task_likely_trips(task, axes - 1) == UINT64_MAX)
         functions.narrow_code = add_function(object, task, narrow);
     return functions;
 }
