@@ -181,22 +181,25 @@ def test_atomics_on_several_threads(make, pool):
 
         @aj.kernel
         def scatter(at: Integers, top: Integers, order: Integers, count: Integers,
-                    v: aj.types.NDArray[aj.math.vec3, 1]{formals}):
+                    v: aj.types.NDArray[aj.math.vec3, 1], few: Integers{formals}):
             for i in at:
                 {adds}
                 v[at[i]] += aj.math.vec3(1, 2, 3)
                 aj.atomic_max(top[at[i] % 7], i)
                 order[aj.atomic_add(count[0], 1)] = i
+                for k in range(few.shape[0]):
+                    few[k] += k * (i % 3)
     """
     size, cells = 400_003 if "avx512" in HERE else 200_003, 30_000
     at = RANDOM.integers(0, cells, size)
-    given = {name: np.zeros(cells) for name in sums} | {"v": np.zeros((cells, 3))}
+    given = {name: np.zeros(cells) for name in sums} | {"v": np.zeros((cells, 3)), "few": [5] * 3}
     found = make(source, "--unchecked").run(
         4, pool, at=at, top=np.zeros(7), order=0 * at, count=[0], **given
     )
     for name in sums:
         assert_array_equal(found[name], np.bincount(at, np.arange(size) % 3, cells))
     assert_array_equal(found["v"], np.outer(np.bincount(at, minlength=cells), [1, 2, 3]))
+    assert_array_equal(found["few"], 5 + np.arange(3) * (np.arange(size) % 3).sum())
     assert_array_equal(found["top"], [np.flatnonzero(at % 7 == k)[-1] for k in range(7)])
     assert_array_equal(np.sort(found["order"]), np.arange(size))
     assert found["shared"] == 4 * pool

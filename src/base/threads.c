@@ -153,6 +153,8 @@ static void run_blocks(ThreadPool *pool, uint32_t worker, uint64_t block) {
         uint64_t done = block * job.block;
         job.function(job.data, worker, job.first + done, MIN(job.block, job.count - done));
     }
+    if (job.leave)
+        job.leave(job.data, worker);
 }
 
 static void *help(void *data) {

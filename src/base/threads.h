@@ -16,6 +16,7 @@ typedef struct Job {
     uint64_t block;           // how many items a worker takes at a time
     uint32_t workers;         // workers below this number may take part
     void (*wait)(void *data); // if set, the caller calls it every 10 ms while it waits for others
+    void (*leave)(void *data, uint32_t worker); // if set, each worker calls it after its last block
 } Job;
 
 // A pool of `size` workers, of which the caller of pool_run is number zero. No thread starts until

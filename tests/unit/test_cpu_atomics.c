@@ -110,6 +110,17 @@ ARENA_TEST(one_cell_for_the_vector_is_reduced_across_lanes) {
                                   &run, "reduce reduce");
 }
 
+// A thread applies what it holds several times on the way, and once more as it leaves.
+ARENA_TEST(deferred_sums_are_held_from_block_to_block) {
+    CpuDevices cpus = open_cpus(arena, 2);
+    TaskRun run = {.trips = {150001}, .arrays = {random_array(arena, AJ_I32, 3, 0, 0, 1)}};
+    check_on_cpus(arena, cpus,
+                  "array @y i32[?]\nfunction (%i:i32) {\nloop 3:i32, 1:u1 (%j:i32) {\n"
+                  "%a:i32 = atomic_add @y, %j, %i\nyield 1:u1\n}\n}",
+                  &run, "reduction", "deferred");
+    close_cpus(cpus);
+}
+
 ARENA_TEST(neighbours_add_to_overlapping_runs) {
     TaskRun run = {.trips = {COUNT}, .arrays = {random_array(arena, AJ_F64, COUNT + 2, 0, 9, 1)}};
     check_on_one_thread_and_three(arena,
@@ -210,6 +221,7 @@ int main(void) {
         cmocka_unit_test(an_array_that_is_only_added_to_has_private_sums),
         cmocka_unit_test(any_other_array_keeps_its_atomics),
         cmocka_unit_test(one_cell_for_the_vector_is_reduced_across_lanes),
+        cmocka_unit_test(deferred_sums_are_held_from_block_to_block),
         cmocka_unit_test(neighbours_add_to_overlapping_runs),
         cmocka_unit_test(threads_that_contend_lose_no_update),
         cmocka_unit_test(a_counter_hands_out_each_number_once),

@@ -9,6 +9,7 @@
 #include "base/os.h"
 #include "compile/pipeline.h"
 #include "device_harness.h"
+#include "ir/build.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "random_ir.h"
@@ -42,6 +43,8 @@ static void compare(Arena *arena, Device *reference, Device *device, uint64_t se
     Pipeline pipeline = {.scratch = arena, .target = &device->target, .verifies = true};
     Task task = {.shape = function_create(arena, function->kernel),
                  .body = clean_up(&pipeline, function)};
+    Builder builder = builder_for(task.shape);
+    PUSH(arena, &task.shape->body.yields, ir_integer(&builder, AJ_I32, RANDOM_ITERATIONS));
     Function *lowered = lower_tasks(&pipeline, &(Tasks){&task, 1, 1}).items[0].body;
     Outcome actual = outcome_of(device, lowered);
     if (memcmp(&actual, &expected, sizeof actual) != 0) {

@@ -19,7 +19,7 @@ enum { WORKERS = 4, ITEMS = 1000, PATIENCE_SECONDS = 60 };
 // Plain memory, so that ThreadSanitizer checks the pool's ordering too.
 typedef struct Tally {
     uint8_t visits[ITEMS];
-    uint64_t by_worker[WORKERS];
+    uint64_t by_worker[WORKERS], on_leaving[WORKERS];
 } Tally;
 
 static void count_visits(void *data, uint32_t worker, uint64_t first, uint64_t count) {
@@ -27,6 +27,11 @@ static void count_visits(void *data, uint32_t worker, uint64_t first, uint64_t c
     tally->by_worker[worker] += count;
     for (uint64_t i = first; i < first + count; i++)
         tally->visits[i]++;
+}
+
+static void note_leaving(void *data, uint32_t worker) {
+    Tally *tally = data;
+    tally->on_leaving[worker] += tally->by_worker[worker];
 }
 
 ARENA_TEST(each_item_runs_once_on_a_permitted_worker) {
@@ -38,12 +43,14 @@ ARENA_TEST(each_item_runs_once_on_a_permitted_worker) {
         job.count = 1 + random_below(&seed, ITEMS - (uint32_t)job.first);
         job.block = 1 + random_below(&seed, 40);
         job.workers = 1 + random_below(&seed, WORKERS);
+        job.leave = note_leaving;
         pool_run(pool, &job);
 
         uint8_t expected[ITEMS] = {0};
         memset(expected + job.first, 1, job.count);
         assert_true(memcmp(tally.visits, expected, ITEMS) == 0);
         assert_true(tally.by_worker[0] > 0);
+        assert_memory_equal(tally.on_leaving, tally.by_worker, sizeof tally.by_worker);
         for (uint32_t worker = job.workers; worker < WORKERS; worker++)
             assert_int_equal(tally.by_worker[worker], 0);
     }
@@ -63,7 +70,7 @@ static void meet(void *data, uint32_t worker, uint64_t first, uint64_t count) {
 static bool all_workers_meet(ThreadPool *pool) {
     atomic_uint arrived = 0;
     alarm(PATIENCE_SECONDS);
-    pool_run(pool, &(Job){meet, &arrived, 0, WORKERS, 1, WORKERS, NULL});
+    pool_run(pool, &(Job){meet, &arrived, 0, WORKERS, 1, .workers = WORKERS});
     return atomic_load(&arrived) == WORKERS;
 }
 

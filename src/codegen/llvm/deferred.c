@@ -1,6 +1,6 @@
 // Puts off the sum across lanes for an add whose cell all lanes share, since a loop over weights or
-// bodies meets the same cells in every vector. Until the block ends, each cell has a whole vector
-// of sums in scratch memory.
+// bodies meets the same cells in every vector. Until the worker's last block ends, each cell has a
+// vector of sums in scratch memory.
 //
 // Each such add, or bundle of them, has a table of its own. Its entries stand in the order of their
 // first use, and are found by a guess: the entry last made for an offset with the same low bits. A
@@ -71,7 +71,8 @@ static void set_count(Writer *writer, Table table, Term count) {
     store_to(writer, offset_address(writer, table, count), constant(writer, AJ_I64, 1, NO_OFFSET));
 }
 
-void start_deferred_sums(Simd *simd) {
+void start_deferred_sums(Simd *simd, Term held) {
+    Writer *writer = &simd->writer;
     uint64_t size = 0;
     for (Value add = 1; add < simd->function->values.count; add++)
         size += has_table(simd, add) ? entry_size(simd, add) : 0;
@@ -85,9 +86,12 @@ void start_deferred_sums(Simd *simd) {
         simd->scratch_used +=
             SCRATCH_ALIGNMENT + offsets_size(simd) +
             simd->entries * (sizeof(uint16_t) * GUESSES_EACH + entry_size(simd, add));
-        Term zero = constant(&simd->writer, AJ_U64, 1, 0);
-        set_count(&simd->writer, table_of(simd, add), zero);
-        simd->slots[add].next_entry = variable_from(&simd->writer, zero);
+        simd->plan.needs.defers = true;
+        Term zero = constant(writer, AJ_U64, 1, 0);
+        Label is_held = begin_if(writer, apply(writer, OP_EQ, held, zero));
+        set_count(writer, table_of(simd, add), zero);
+        end_if(writer, is_held);
+        simd->slots[add].next_entry = variable_from(writer, zero);
     }
     simd->plan.needs.scratch_size = MAX(simd->plan.needs.scratch_size, simd->scratch_used);
 }
@@ -203,8 +207,12 @@ void defer_sums(Simd *simd, Value add, const Term *vectors) {
     }
 }
 
-void flush_deferred_sums(Simd *simd) {
+void finish_deferred_sums(Simd *simd, Term holds) {
+    if (!simd->plan.needs.defers)
+        return;
+    Label skip = begin_if(&simd->writer, apply_number(&simd->writer, OP_EQ, holds, 0));
     for (Value add = 1; add < simd->function->values.count; add++)
         if (has_table(simd, add))
             flush_table(simd, add, 0);
+    end_if(&simd->writer, skip);
 }

@@ -207,8 +207,9 @@ void write_strip_access(Simd *simd, Value access);
 // ---- Deferred sums (deferred.c)
 
 // Before a block's first iteration, and after its last.
-void start_deferred_sums(Simd *simd);
-void flush_deferred_sums(Simd *simd);
+// `held` and `holds` are the Block's.
+void start_deferred_sums(Simd *simd, Term held);
+void finish_deferred_sums(Simd *simd, Term holds);
 
 // `add` is alone or the first of its bundle. Inactive lanes must hold what adds nothing.
 void defer_sums(Simd *simd, Value add, const Term *vectors);

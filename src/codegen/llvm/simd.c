@@ -45,7 +45,7 @@ static void write_prologue(Simd *simd, const Task *task) {
     define_leaves(simd, task);
     write_invariants(simd);
     start_accumulators(simd);
-    start_deferred_sums(simd);
+    start_deferred_sums(simd, BLOCK_FIELD(simd, held));
 }
 
 // ---- Iterations
@@ -173,10 +173,26 @@ static void write_flat(Simd *simd) {
     end_do_while(writer, top, invert(writer, apply_number(writer, OP_LE, count, simd->lanes)));
 }
 
+static void write_iterations(Simd *simd, LaneLayout layout) {
+    Writer *writer = &simd->writer;
+    bool may_be_empty = simd->plan.needs.defers;
+    Label empty = may_be_empty
+                      ? begin_if(writer, apply_number(writer, OP_NE, BLOCK_FIELD(simd, count), 0))
+                      : 0;
+    if (simd->function->body.arguments.count == 0)
+        write_body(simd, FULL_MASK);
+    else if (layout == LAYOUT_FLAT)
+        write_flat(simd);
+    else
+        write_rows(simd, layout == LAYOUT_WORKER);
+    if (may_be_empty)
+        end_if(writer, empty);
+}
+
 // Streaming stores are weakly ordered, and must be visible before the block counts as done.
 static void write_epilogue(Simd *simd) {
     flush_accumulators(simd);
-    flush_deferred_sums(simd);
+    finish_deferred_sums(simd, BLOCK_FIELD(simd, holds));
     if (simd->plan.needs.streamed_size > 0) {
         Label skip = begin_if(&simd->writer, simd->streaming);
         call_intrinsic(&simd->writer, (Term){0}, "llvm.x86.sse.sfence", NULL, 0);
@@ -204,12 +220,7 @@ static void write_task(LlvmText *module, const InstructionSet *set, SimdTask *ta
     simd.plan.needs.work = region_work(function, &function->body);
     Text *start = leave_gap(&simd.writer);
     write_prologue(&simd, task->task);
-    if (function->body.arguments.count == 0)
-        write_body(&simd, FULL_MASK);
-    else if (task->layout == LAYOUT_FLAT)
-        write_flat(&simd);
-    else
-        write_rows(&simd, task->layout == LAYOUT_WORKER);
+    write_iterations(&simd, task->layout);
     write_epilogue(&simd);
     if (simd.plan.has_parts)
         finish_parts(&simd, start);

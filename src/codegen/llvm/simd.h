@@ -31,10 +31,13 @@ typedef struct BlockAxis {
 } BlockAxis;
 
 typedef struct Block {
-    uint64_t count; // of iterations; not zero
+    uint64_t count; // of iterations; zero only to apply what is held
     uint64_t worker;
     uint64_t alone;     // 1 if no other block runs at the same time
     uint64_t streaming; // 1 if outputs should go around the cache
+    // For a task that defers sums: the worker's earlier iterations whose sums are yet to be
+    // applied, and 1 if this block is to leave its own with those.
+    uint64_t held, holds;
     BlockAxis axes[];
 } Block;
 
@@ -75,6 +78,7 @@ typedef struct TaskNeeds {
     uint64_t summed;        // a bit for each of Task.buffers that may have ledgers
     uint32_t streamed_size; // bytes in each iteration that Block.streaming applies to
     bool has_loops;         // so an iteration may take any time
+    bool defers;            // so Block.held and Block.holds apply
 } TaskNeeds;
 
 typedef struct SimdTask {

@@ -23,8 +23,6 @@ enum {
     LAUNCHES_WITHOUT_LEDGERS = 15, // after one whose adds were too scattered for them
     MIN_BLOCKS_EACH = 4,
     MAX_BLOCKS_EACH = 64,
-    SUMMING_VECTORS = 32,
-    MIN_SUMMING_BLOCKS_EACH = 2,
     // A sum is accumulated in each block and then across blocks, which bounds its rounding error.
     MAX_BLOCK = 1 << 16,
     // An output of this many bytes would push everything else out of the cache, and itself too.
@@ -43,6 +41,7 @@ typedef struct Run {
     char *worker_memory;
     size_t block_size, worker_size;
     bool alone, streaming;
+    bool holds; // deferred sums from block to block, since applying them can cost a few vectors
     atomic_bool stopped;
 } Run;
 
@@ -121,14 +120,22 @@ static void call_with_loops(Run *run, const Block *block, Lookout *lookout) {
     lookout->data = NULL;
 }
 
+static Block *block_of(const Run *run, uint32_t worker) {
+    return (Block *)(run->worker_memory + worker * run->worker_size);
+}
+
 static void run_block(Run *run, uint32_t worker, uint64_t first, uint64_t count) {
     const Variant *variant = run->variant;
-    char *memory = run->worker_memory + worker * run->worker_size;
-    Block *block = (Block *)memory;
-    *block =
-        (Block){.count = count, .worker = worker, .alone = run->alone, .streaming = run->streaming};
+    Block *block = block_of(run, worker);
+    uint64_t held = run->holds ? block->held : 0;
+    *block = (Block){.count = count,
+                     .worker = worker,
+                     .alone = run->alone,
+                     .streaming = run->streaming,
+                     .held = held,
+                     .holds = run->holds && count && held + count <= MAX_BLOCK / 2};
     place_block(run, block, first);
-    Lookout *lookout = (Lookout *)(memory + run->block_size);
+    Lookout *lookout = (Lookout *)((char *)block + run->block_size);
     lookout->credit = WORK_BETWEEN_LOOKS;
     if (variant->needs.summed)
         lookout->ledgers = ledgers_of(&run->scheduler->ledgers, worker);
@@ -136,9 +143,16 @@ static void run_block(Run *run, uint32_t worker, uint64_t first, uint64_t count)
         call_with_loops(run, block, lookout);
     else
         variant->function(run->launch->inputs, run->buffers, block, lookout);
+    block->held = block->holds ? held + count : 0;
     if (worker == 0)
         count_work(run, count * variant->needs.work / variant->lanes +
                             (uint64_t)(WORK_BETWEEN_LOOKS - lookout->credit));
+}
+
+static void apply_held_sums(void *data, uint32_t worker) {
+    Run *run = data;
+    if (block_of(run, worker)->held && !run->stopped)
+        run_block(run, worker, 0, 0);
 }
 
 typedef struct TimedRun {
@@ -181,10 +195,9 @@ static void run_shared(Scheduler *scheduler, TimedRun *timed, Variant *variant, 
 
     double fitting = variant->pace * (double)left / workers / BLOCK_SECONDS;
     uint64_t blocks = workers * (uint64_t)MAX(MIN_BLOCKS_EACH, MIN(fitting, MAX_BLOCKS_EACH));
-    // Each block ends by applying the sums that it has put off, which can cost as much as a vector.
-    if (variant->needs.summed)
-        blocks = workers * MAX(MIN(blocks, left / variant->lanes / SUMMING_VECTORS) / workers,
-                               MIN_SUMMING_BLOCKS_EACH);
+    timed->run.holds = variant->needs.defers;
+    for (uint32_t worker = 0; timed->run.holds && worker < workers; worker++)
+        block_of(&timed->run, worker)->held = 0;
     timed->run.alone = false;
     if (variant->without_ledgers)
         variant->without_ledgers--;
@@ -198,7 +211,8 @@ static void run_shared(Scheduler *scheduler, TimedRun *timed, Variant *variant, 
                     .count = left,
                     .block = round_up(MIN((left - 1) / blocks + 1, MAX_BLOCK), variant->lanes),
                     .workers = workers,
-                    .wait = scheduler->environment->watch.handler ? look_while_waiting : NULL});
+                    .wait = scheduler->environment->watch.handler ? look_while_waiting : NULL,
+                    .leave = timed->run.holds ? apply_held_sums : NULL});
     if (!ledgers_close(&scheduler->ledgers, scheduler->pool))
         variant->without_ledgers = LAUNCHES_WITHOUT_LEDGERS;
     variant->pace = timed->seconds / (double)timed->count;

@@ -118,10 +118,10 @@ static void add_code(Tabler *tabler, const SimdTask *function) {
                                                      : object->seats[leaf->index].buffer,
                 i < MOST_LEDGERS && needs.summed >> i & 1 ? sum_of(leaf->type) : AJD_NO_SUM);
     }
-    add_row(tabler, CODES, "{%s, %s, %u, %" PRIu64 ", %" PRIu64 ", %u, %d}",
+    add_row(tabler, CODES, "{%s, %s, %u, %" PRIu64 ", %" PRIu64 ", %u, %d, %d}",
             rows_since(tabler, INPUTS, inputs), rows_since(tabler, OPERANDS, operands),
             function->lanes, needs.scratch_size, needs.has_loops ? 0 : needs.work,
-            needs.streamed_size, function->layout == LAYOUT_FLAT);
+            needs.streamed_size, function->layout == LAYOUT_FLAT, needs.defers);
 }
 
 // ---- Tasks and steps

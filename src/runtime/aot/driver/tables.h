@@ -22,7 +22,7 @@ typedef struct ajd_axis {
 } ajd_axis;
 
 typedef struct ajd_block {
-    uint64_t count, worker, alone, streaming;
+    uint64_t count, worker, alone, streaming, held, holds;
     ajd_axis axes[AJD_MOST_AXES];
 } ajd_block;
 
@@ -97,6 +97,7 @@ typedef struct ajd_code {
     uint64_t work;          // instructions for a vector, or zero if it has loops
     uint32_t streamed_size; // bytes in each iteration that may go around the cache
     bool is_flat;           // a vector runs on from one row into the next
+    bool defers;            // a block may leave its sums to a later one, which may be empty
 } ajd_code;
 
 typedef struct ajd_stream {

@@ -61,11 +61,17 @@ static inline void ajd_run_blocks(void *data, uint32_t worker) {
     block.worker = worker;
     block.alone = job->workers == 1;
     block.streaming = streamed && job->count >= AJD_STREAMING_FROM / streamed;
+    block.held = 0;
     for (uint64_t done; (done = ajd_take(job) * job->block) < job->count;) {
         block.count = ajd_min(job->block, job->count - done);
+        block.holds = job->code->defers && block.held + block.count <= AJD_LONGEST_BLOCK / 2;
         ajd_place_block(job, &block, job->first + done);
         job->function(job->inputs, job->buffers, &block, lookout);
+        block.held = block.holds ? block.held + block.count : 0;
     }
+    block.count = block.holds = 0;
+    if (block.held)
+        job->function(job->inputs, job->buffers, &block, lookout);
 }
 
 static inline void ajd_add_shares(void *data, uint32_t worker) {
