@@ -1,4 +1,10 @@
-"""Whole kernels whose lanes each walk along a row, on the CPU."""
+"""Whole kernels whose lanes each walk along a row, on the CPU.
+
+ADJOIN_SEEDS asks for more random ones.
+"""
+
+import os
+from random import Random
 
 import numpy as np
 import pytest
@@ -88,3 +94,53 @@ def test_vectors_at_a_clamped_index_move_together(env):
     assert "lanes move together, except near a clamp or a wrap" in reasons(
         kernel.explain(), "access"
     )
+
+
+def random_walk(draw, dtype):
+    """Loops along rows. Each iteration owns its rows of a, b and c, and adds to those of s."""
+    lines = ["for i in range(a.shape[0]):", f" v = aj.{dtype}(1)"]
+
+    def cell(name):
+        row = "i % 3" if name == "s" else "i"
+        return f"{name}[{row}, {draw.choice(['k', 'k', 'k', 'k + 1', '139 - k', 'k + i % 2'])}]"
+
+    for _ in range(draw.randint(1, 2)):
+        low = draw.choice(["0", "3", "ends[i, 0]"])
+        high = draw.choice(["64", "131", "ends[i, 1]"])
+        steps = draw.choice([f"{low}, {high}", f"{low}, {high}", f"{high}, {low}, -1"])
+        lines += [f" if {draw.choice(['True', 'True', 'i % 5 != 1'])}:"]
+        lines += [f"  for k in range({steps}):"]
+        for _ in range(draw.randint(1, 4)):
+            own, other = cell(draw.choice("abc")), cell(draw.choice("abc"))
+            forms = [f"v = {own} - v", f"{own} = v", f"{own} += v", f"{own} = -{other}"]
+            forms += [f"{cell('s')} += {own}", f"{cell('s')} -= v"]
+            guard = draw.choice(["", "", "", "", "", "if (i + k) % 4: ", "if k % 3: "])
+            lines += ["   " + guard + draw.choice(forms + ["continue", "break"] * bool(guard))]
+            lines += ["   if abs(v) > 9: v = 2"]
+    formals = ", ".join(f"{name}: aj.types.NDArray[aj.{dtype}, 2]" for name in "abcs")
+    head = f"@aj.kernel\ndef walk({formals}, ends: aj.types.NDArray[aj.i32, 2]):\n "
+    return head + "\n ".join(lines) + "\n"
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ADJOIN_SEEDS", "6"))))
+def test_a_random_walk_along_rows_is_the_interpreters(seed):
+    draw, rng = Random(seed), np.random.default_rng(seed)
+    dtype = draw.choice(["f32", "f32", "f64", "i16", "i64"])
+    kernel = Kernel(random_walk(draw, dtype), device="cpu", flags=["--unchecked"])
+    while "strip" not in {each["choice"] for each in kernel.explain()["decisions"]}:
+        kernel = Kernel(random_walk(draw, dtype), device="cpu", flags=["--unchecked"])
+    rows = draw.choice([5, 27, 150])
+    a, b, c, s, *seeds = rng.integers(-3, 4, (8, rows, 141)).astype(
+        f"{dtype[0]}{int(dtype[1:]) // 8}"
+    )
+    given = {"a": a, "b": b, "c": c, "s": s, "ends": rng.integers(0, [70, 139], (rows, 2), "i4")}
+
+    def results(each):
+        if dtype[0] == "i":
+            return each.run(**given).arrays
+        return each.grad("a,b,c", dict(zip("abcs", seeds, strict=True)), **given).arrays
+
+    expected, found = results(Kernel(kernel.source)), results(kernel)
+    assert found.keys() == expected.keys() != set()
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name], f"{name} of\n{kernel.source}")
