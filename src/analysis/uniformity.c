@@ -252,7 +252,7 @@ static void analyse_region(Analysis *analysis, const Region *region) {
             analyse_loop(analysis, value);
         else if (op == OP_LOAD)
             analysis->shapes[value] = load_shape(analysis, value);
-        else if (op == OP_LANES_MAX)
+        else if (op == OP_LANES_MAX || op == OP_EVERY_LANE)
             analysis->shapes[value] = uniform;
         else if (op_is(op, PURE))
             analysis->shapes[value] = pure_shape(analysis, value);

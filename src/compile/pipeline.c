@@ -162,7 +162,8 @@ static Tasks with_gathers(const Pipeline *pipeline, const Tasks *tasks) {
     for (uint32_t i = 0; i < tasks->count; i++) {
         Task task = tasks->items[i];
         Task gather;
-        if (gather_stencils(&task, &gather, pipeline->notes)) {
+        // Lanes in lockstep get their interior from opt/interior.c.
+        if (gather_stencils(&task, &gather, !pipeline->target->lockstep, pipeline->notes)) {
             gather.body = made(pipeline, "gradient", settle(pipeline, gather.body));
             PUSH(pipeline->scratch, &all, gather);
         }
@@ -337,9 +338,12 @@ static void lower_task(Pipeline *pipeline, Task *task) {
         task->body = RUN(lower_formats, RUN(remove_dead_code, task->body), target, pipeline->notes);
     if (target->cuts_loops_short && ir_contains(task->body, OP_LOOP))
         task->body = RUN(probe_loops, task);
+    bool copies = target->lockstep && has_interior(task, pipeline->notes);
     if (ir_contains(task->body, OP_MESSAGE))
         task->body = RUN(lower_messages, task);
     Function *f = task->streams.count ? RUN(lower_saves, task, target) : task->body;
+    if (copies)
+        f = RUN(copy_interior, f);
     f = task->body = made(pipeline, "lower", lower_operations(pipeline, task, f));
     verify_function(f, "lowering");
     if (target->has_calls)

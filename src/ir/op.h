@@ -122,6 +122,8 @@ typedef enum Modes { REVERSE_MODE = 1 << 0, FORWARD_MODE = 1 << 1 } Modes;
     X(RANDOM,   "random",   NULLARY, TYPE_BIT(AJ_U32) | TYPE_BIT(AJ_U64), 0, 0, 0) \
     /* The greatest operand among the active lanes that run in lockstep with this one. */ \
     X(LANES_MAX, "lanes_max", UNARY, UNSIGNED,  0, a, 0) \
+    /* Whether all those lanes are active, and the operand is true in each. */ \
+    X(EVERY_LANE, "every_lane", UNARY, TYPE_BIT(AJ_U1), 0, a, 0) \
     \
     /* a plus the position along the axis on which the size is not one. */ \
     X(SPAN,     "span",     UNARY,   TYPE_BIT(AJ_I32) | TYPE_BIT(AJ_I64), TILED, a, 0) \

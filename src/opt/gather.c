@@ -31,6 +31,7 @@ typedef struct Gatherer {
     bool *unreliable;       // for each read of an array
     Sum *sums;              // for each stencil
     const Shift *current;
+    bool copies_interior;
 } Gatherer;
 
 static void find_unreliable(Gatherer *gatherer) {
@@ -151,27 +152,20 @@ static void add_to_cell(Gatherer *gatherer, uint32_t index) {
     ir_end(builder, NO_VALUES);
 }
 
-// Most cells are reached from every shift, and so need no test for each.
+// Without `widest`, the cell is known to be reached from every shift.
 static void sum_terms(Gatherer *gatherer, Shifts shifts, const Shift *widest) {
     Rewriter *rewriter = &gatherer->rewriter;
     Builder *builder = &rewriter->builder;
-    ir_begin_if(builder, has_iterations(builder, &(Shift){0}, widest, widest));
     for (uint32_t i = 0; i < shifts.count; i++) {
         start_iteration(gatherer, shifts.items[i]);
+        if (widest)
+            ir_begin_if(builder, has_iterations(builder, shifts.items[i], shifts.items[i], widest));
         rewrite_region(rewriter, &rewriter->from->body);
+        if (widest)
+            ir_end(builder, NO_VALUES);
     }
     for (uint32_t i = 0; i < gatherer->stencils.count; i++)
         add_to_cell(gatherer, i);
-    ir_begin_else(builder, NO_VALUES);
-    for (uint32_t i = 0; i < shifts.count; i++) {
-        start_iteration(gatherer, shifts.items[i]);
-        ir_begin_if(builder, has_iterations(builder, shifts.items[i], shifts.items[i], widest));
-        rewrite_region(rewriter, &rewriter->from->body);
-        ir_end(builder, NO_VALUES);
-    }
-    for (uint32_t i = 0; i < gatherer->stencils.count; i++)
-        add_to_cell(gatherer, i);
-    ir_end(builder, NO_VALUES);
 }
 
 static Function *write_gather(Gatherer *gatherer, Shifts shifts, const Shift *widest) {
@@ -191,7 +185,14 @@ static Function *write_gather(Gatherer *gatherer, Shifts shifts, const Shift *wi
         gatherer->sums[i].touched = ir_local(builder, AJ_U1, 1);
         ir_set(builder, gatherer->sums[i].total, ir_float(builder, type, -0.0));
     }
+    if (gatherer->copies_interior) {
+        ir_begin_if(builder, has_iterations(builder, &(Shift){0}, widest, widest));
+        sum_terms(gatherer, shifts, NULL);
+        ir_begin_else(builder, NO_VALUES);
+    }
     sum_terms(gatherer, shifts, widest);
+    if (gatherer->copies_interior)
+        ir_end(builder, NO_VALUES);
     return remove_dead_code(simplify(promote_locals(remove_dead_code(builder->function))));
 }
 
@@ -238,7 +239,8 @@ static const char *try_gather(Gatherer *gatherer, Task *task, Task *gather) {
     Function *body = write_gather(gatherer, shifts, &widest);
     if (ir_contains(body, OP_DOUBT))
         return "its terms depend on saved values, or on memory that the loop changes";
-    if (body->values.count / 2 > from->values.count + ATOMIC_COST * adds)
+    if (body->values.count / (1U + gatherer->copies_interior) >
+        from->values.count + ATOMIC_COST * adds)
         return costly;
 
     *gather = (Task){.location = task->location,
@@ -257,14 +259,15 @@ static void note_stencil(Notes *notes, const Function *function, const Stencil *
                             ir_at(function, stencil->adds.items[0])->location});
 }
 
-bool gather_stencils(Task *task, Task *gather, Notes *notes) {
+bool gather_stencils(Task *task, Task *gather, bool copies_interior, Notes *notes) {
     const Function *from = task->body;
     if (ir_has_tiles(from)) // each neighbour would compute its tiles again
         return false;
     uint32_t count = from->values.count;
     Gatherer gatherer = {.rewriter.rule = strip,
                          .dependence = dependence_create(from),
-                         .variation = find_variation(from)};
+                         .variation = find_variation(from),
+                         .copies_interior = copies_interior};
     Stencils found = find_stencils(&gatherer.dependence, gatherer.variation);
     for (uint32_t i = 0; i < found.count; i++) {
         if (found.items[i].obstacle)

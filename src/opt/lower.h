@@ -14,6 +14,11 @@ Function *probe_loops(const Task *task);
 Function *lower_saves(Task *task, const Target *target);
 Function *lower_messages(Task *task);
 
+// In interior.c, for a target whose lanes run in lockstep. The first says whether to run the
+// second.
+bool has_interior(const Task *task, Notes *notes);
+Function *copy_interior(const Function *task);
+
 Function *lower_formats(const Function *task, const Target *target, Notes *notes);
 Function *lower_hints(const Function *function, const Target *target);
 Function *lower_booleans(const Function *function);

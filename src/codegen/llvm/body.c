@@ -67,22 +67,6 @@ static void write_divergent_if(Simd *simd, const Control *control, Value test,
     }
 }
 
-// A vector that lies wholly in the interior runs a copy of its arm with no mask.
-static void write_interior_if(Simd *simd, const Control *control, Value condition,
-                              const Home *results, uint32_t side) {
-    Writer *writer = &simd->writer;
-    Term outer = simd->mask, first = vector_of(simd, condition);
-    Term inside = narrowed(simd, side == 0 ? first : invert(writer, first));
-    Label open = begin_if(writer, every_lane(simd, inside));
-    simd->mask = FULL_MASK;
-    write_region(simd, &control->regions[side]);
-    put_all(simd, results, control->regions[side].yields.items, control->results.count, FULL_MASK);
-    simd->mask = outer;
-    open = begin_else(writer, open);
-    write_divergent_if(simd, control, condition, results);
-    end_if(writer, open);
-}
-
 static void write_if(Simd *simd, Value value) {
     const Control *control = ir_at(simd->function, value)->control;
     Value condition = ir_operand(simd->function, value, 0);
@@ -90,14 +74,15 @@ static void write_if(Simd *simd, Value value) {
     Home *results = homes_for(simd, control->results.items, count);
     if (is_uniform(simd, value)) {
         Label open = begin_if(&simd->writer, scalar_of(simd, condition));
+        Term outer = simd->mask;
+        simd->mask = ir_op(simd->function, condition) == OP_EVERY_LANE ? FULL_MASK : outer;
         write_region(simd, &control->regions[0]);
         put_all(simd, results, control->regions[0].yields.items, count, FULL_MASK);
+        simd->mask = outer;
         open = begin_else(&simd->writer, open);
         write_region(simd, &control->regions[1]);
         put_all(simd, results, control->regions[1].yields.items, count, FULL_MASK);
         end_if(&simd->writer, open);
-    } else if (simd->plan.interiors[value]) {
-        write_interior_if(simd, control, condition, results, simd->plan.interiors[value] - 1);
     } else {
         write_divergent_if(simd, control, condition, results);
     }
@@ -318,6 +303,10 @@ void write_instruction(Simd *simd, Value value) {
         write_prefetch(simd, value);
     else if (op == OP_LANES_MAX)
         define_value(simd, value, greatest_of_lanes(simd, instruction->operands.items[0]));
+    else if (op == OP_EVERY_LANE)
+        define_value(
+            simd, value,
+            every_lane(simd, narrowed(simd, vector_of(simd, instruction->operands.items[0]))));
     else
         fail(simd->writer.arena->environment, AJ_ERROR_INTERNAL, instruction->location,
              "'%s' should have been lowered before code generation", op_table[op].name);

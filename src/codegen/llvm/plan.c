@@ -75,8 +75,9 @@ static void survey(Planner *planner) {
         use->type = type;
     }
     planner->plan.has_parts = whole_size > MAX_WHOLE_SIZE;
-    planner->plan.splits_tail =
-        planner->layout == LAYOUT_ROWS && size <= MAX_SPLIT_SIZE && !planner->plan.needs.has_loops;
+    planner->plan.splits_tail = planner->layout == LAYOUT_ROWS && size <= MAX_SPLIT_SIZE &&
+                                !planner->plan.needs.has_loops &&
+                                !ir_contains(function, OP_EVERY_LANE);
 }
 
 typedef struct Choice {
@@ -239,8 +240,7 @@ TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task
         .notes = notes,
         .plan = {.shapes = analyse_uniformity(arena, function, task->layout),
                  .uses = ir_count_uses(function),
-                 .accesses = NEW_ARRAY(arena, AccessPlan, function->values.count),
-                 .interiors = NEW_ARRAY(arena, uint8_t, function->values.count)},
+                 .accesses = NEW_ARRAY(arena, AccessPlan, function->values.count)},
     };
     survey(&planner);
     if (planner.plan.has_parts)
@@ -256,8 +256,5 @@ TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task
     for (Value value = 1; value < function->values.count; value++)
         if (is_access(ir_op(function, value)))
             plan_access(&planner, value);
-        else if (ir_op(function, value) == OP_IF && task->layout == LAYOUT_ROWS &&
-                 !planner.plan.has_parts)
-            plan_interior(function, &planner.plan, value, notes);
     return planner.plan;
 }

@@ -54,7 +54,6 @@ typedef struct TaskPlan {
     const Shape *shapes;
     const uint32_t *uses;
     AccessPlan *accesses; // for each value
-    uint8_t *interiors;   // for an `if`, one more than the arm that is written twice; or zero
     bool splits_tail;     // the body is written twice, so that full vectors need no mask
     bool has_parts;       // it is written as several functions
     TaskNeeds needs;      // all but the work and the size of the scratch memory
@@ -65,7 +64,6 @@ TaskPlan plan_task(Arena *arena, const InstructionSet *set, const SimdTask *task
 // Parts of that, for once each access has its reach.
 void plan_strips(Arena *arena, const Function *function, TaskPlan *plan);
 void plan_bundles(Arena *arena, const Function *function, TaskPlan *plan);
-void plan_interior(const Function *function, TaskPlan *plan, Value branch, Notes *notes);
 
 // Whether an instruction that takes elements of `from` bytes and more takes this type.
 static inline bool takes_type(uint32_t from, Type type) { return from && type_size(type) >= from; }

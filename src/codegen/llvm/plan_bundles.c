@@ -122,18 +122,21 @@ static uint32_t enter_era(Bundler *bundler, Value access, const Offset *offset) 
     return era->number;
 }
 
-// The elements from one lane's to the next, if the lanes' bundles would fill a run; or zero.
+static Shape shape_of_offset(const Bundler *bundler, Value access) {
+    return bundler->plan->shapes[ir_operand(bundler->function, access, 1)];
+}
+
+// The elements from one lane's to the next, if the lanes' bundles may fill a run; or zero.
 static uint32_t dense_length(const Bundler *bundler, Value access) {
-    Shape shape = bundler->plan->shapes[ir_operand(bundler->function, access, 1)];
-    bool is_dense = shape.variation == AFFINE && shape.stride > 1 && shape.stride <= LONGEST_BUNDLE;
-    return is_dense && !is_sum(bundler, access) ? (uint32_t)shape.stride : 0;
+    int64_t stride = shape_of_offset(bundler, access).stride;
+    return stride > 1 && stride <= LONGEST_BUNDLE ? (uint32_t)stride : 0;
 }
 
 static bool may_join(const Bundler *bundler, Value access) {
     Op op = ir_op(bundler->function, access);
     Reach reach = bundler->plan->accesses[access].reach;
     bool is_reduced = bundler->plan->accesses[access].atomic == ATOMIC_REDUCE;
-    Shape shape = bundler->plan->shapes[ir_operand(bundler->function, access, 1)];
+    Shape shape = shape_of_offset(bundler, access);
     return (op == OP_LOAD || op == OP_STORE || is_sum(bundler, access)) &&
            !bundler->plan->accesses[access].strip &&
            type_width(ir_type(bundler->function, ir_operand(bundler->function, access, 0))) >= 32 &&
@@ -183,17 +186,20 @@ static bool is_listed(const Bundler *bundler, Value access) {
 }
 
 static void add_bundle(Bundler *bundler, Bundle bundle) {
-    uint32_t dense = dense_length(bundler, bundle.members[0]);
-    bool is_load = ir_op(bundler->function, bundle.members[0]) == OP_LOAD;
+    Value first = bundle.members[0];
+    uint32_t dense = dense_length(bundler, first);
+    bool is_load = ir_op(bundler->function, first) == OP_LOAD;
+    bool is_sure = shape_of_offset(bundler, first).variation == AFFINE && !is_sum(bundler, first);
     // A part of a short element is as well served by runs.
     if (bundle.count < 2 ||
-        (bundle.count < dense && bundler->plan->accesses[bundle.members[0]].reach == REACH_STRIDED))
+        (is_sure && bundle.count < dense && bundler->plan->accesses[first].reach == REACH_STRIDED))
         return;
-    bundle.is_dense = bundle.count == dense;
-    Shape shape = bundler->plan->shapes[ir_operand(bundler->function, bundle.members[0], 1)];
-    if (shape.variation == OFTEN_AFFINE && shape.stride == bundle.count)
-        bundle.may_be_dense = "lanes move together, except near a clamp or a wrap";
-    else if (!dense && is_listed(bundler, bundle.members[0]))
+    bundle.is_dense = is_sure && bundle.count == dense;
+    if (!is_sure && bundle.count == dense)
+        bundle.may_be_dense = is_sum(bundler, first)
+                                  ? "lanes move together where that needs no atomic"
+                                  : "lanes move together, except near a clamp or a wrap";
+    else if (!dense && is_listed(bundler, first))
         bundle.may_be_dense =
             "its index is loaded, and lanes move together where that counts up by one";
     for (uint32_t i = 1; i < bundle.count; i++)
