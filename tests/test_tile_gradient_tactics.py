@@ -152,6 +152,27 @@ def test_the_seven_products_of_attention_take_turns_on_the_shelves_of_cuda_and_v
     assert "scalar" not in tactics(kernel.explain("--grad", **arguments))
 
 
+@pytest.mark.parametrize("capability", [80, 90])
+def test_a_product_of_bytes_is_padded_like_one_of_halves_beside_it_on_cuda(capability):
+    source = """
+        Halves, Bytes = aj.types.NDArray[aj.f16, 2], aj.types.NDArray[aj.i8, 2]
+
+        @aj.kernel
+        def gate(a: Halves, b: Halves, p: Bytes, c: aj.types.NDArray[aj.f32, 2]):
+            for i, j in aj.tiles(c.shape, (64, 24)):
+                f = aj.tile.load(a, (i, 0), (64, 16)) @ aj.tile.load(b, (0, j), (16, 24))
+                g = aj.tile.load(p, (i, 0), (64, 32)) @ aj.tile.load(p, (0, j), (32, 24))
+                aj.tile.store(c, (i, j), f * f * g.cast(aj.f32))
+    """
+    kernel = Kernel(source, device="cuda", env=on_cuda(capability))
+    rng = np.random.default_rng(0)
+    a, b, p = (rng.integers(-1, 2, shape) for shape in ((59, 16), (16, 30), (59, 32)))
+    given = {"a": a.astype("f2"), "b": b.astype("f2"), "p": p.astype("i1"), "c": zeros(59, 30)}
+    incoming = 2 * (a @ b) * (p @ p[:32, :30])
+    np.testing.assert_array_equal(kernel.grad("a,b", "c", **given)["a.grad"], incoming @ b.T)
+    assert len(tactics(report := kernel.explain("--grad"))) == 4 and "scalar" not in tactics(report)
+
+
 # What is stored, and its derivative along the sum.
 ENDINGS = {
     "acc": lambda sums, seed: seed,

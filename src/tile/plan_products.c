@@ -106,8 +106,9 @@ static void choose_tactic(TilePlan *plan, ProductPlan *chosen) {
             continue;
         Product trial = chosen->product;
         trial.layout = layout ? *layout : trial.layout;
-        if (trial.insists && tactic->needs_common && type_in(trial.factor, HALVES))
-            trial.size = (TileSize){pad(size.rows), pad(size.columns), pad(size.depth)};
+        if (trial.insists && tactic->needs_common)
+            trial.size = (TileSize){pad(size.rows), pad(size.columns),
+                                    type_in(trial.factor, HALVES) ? pad(size.depth) : size.depth};
         uint32_t lanes = plan->lanes ? plan->lanes : tactic->lanes(&trial, plan->target);
         const char *reason = NULL;
         if (forced && strcmp(forced, tactic->name) != 0 && tactic != &scalar_tactic)
