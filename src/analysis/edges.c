@@ -40,6 +40,7 @@ static bool holds_positions(Type type) {
 
 // ---- Bounds and positions
 
+// No index of a shared array lies outside it, so such a load is safe anywhere.
 static bool is_steady_cell(const Finder *finder, Value load) {
     const Function *function = finder->function;
     const Array *array = ir_array_accessed(function, load);

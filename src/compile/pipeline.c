@@ -162,8 +162,9 @@ static Tasks with_gathers(const Pipeline *pipeline, const Tasks *tasks) {
     for (uint32_t i = 0; i < tasks->count; i++) {
         Task task = tasks->items[i];
         Task gather;
-        // Lanes in lockstep get their interior from opt/interior.c.
-        if (gather_stencils(&task, &gather, !pipeline->target->lockstep, pipeline->notes)) {
+        // Lanes in lockstep get their interior from opt/interior.c, unless there are checks.
+        bool copies_interior = !pipeline->target->lockstep || pipeline->checks;
+        if (gather_stencils(&task, &gather, copies_interior, pipeline->notes)) {
             gather.body = made(pipeline, "gradient", settle(pipeline, gather.body));
             PUSH(pipeline->scratch, &all, gather);
         }
