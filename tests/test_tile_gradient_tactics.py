@@ -8,6 +8,7 @@ import pytest
 
 import cuda_tools
 from build_tools import build
+from cpu_tools import choices
 from harness import ROOT, Kernel, zeros
 from test_loaded_modules import Pair
 from test_vulkan_tiles import is_lavapipe, offers, tactics
@@ -42,10 +43,6 @@ def place(where):
 def fits(tile, kib):
     rows, columns, depth = tile
     return 2 * (rows + columns) * depth <= 1024 * kib
-
-
-def choices(report, topic):
-    return {note["choice"] for note in report["decisions"] if note["topic"] == topic}
 
 
 def hopper_tactic(rows, columns):

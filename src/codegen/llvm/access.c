@@ -65,11 +65,9 @@ static uint64_t reserve_scratch(Simd *simd, Value array, uint32_t copies) {
     const Instruction *instruction = ir_at(simd->function, array);
     uint64_t size = (uint64_t)instruction->index * copies * type_size(instruction->type);
     uint64_t lines = size / SCRATCH_ALIGNMENT + (size % SCRATCH_ALIGNMENT != 0 || size == 0);
-    Term base = byte_address(writer, SCRATCH, simd->scratch_used);
-    define_value(simd, array, base);
-    simd->slots[array].start = simd->scratch_used;
-    simd->scratch_used += lines * SCRATCH_ALIGNMENT;
-    simd->plan.needs.scratch_size = MAX(simd->plan.needs.scratch_size, simd->scratch_used);
+    uint64_t start = take_scratch(simd, lines * SCRATCH_ALIGNMENT);
+    define_value(simd, array, byte_address(writer, SCRATCH, start));
+    simd->slots[array].start = start;
     return lines;
 }
 

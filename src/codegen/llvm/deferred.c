@@ -82,10 +82,9 @@ void start_deferred_sums(Simd *simd, Term held) {
     for (Value add = 1; add < simd->function->values.count; add++) {
         if (!has_table(simd, add))
             continue;
-        simd->slots[add].start = simd->scratch_used;
-        simd->scratch_used +=
-            SCRATCH_ALIGNMENT + offsets_size(simd) +
-            simd->entries * (sizeof(uint16_t) * GUESSES_EACH + entry_size(simd, add));
+        uint64_t each = sizeof(uint16_t) * GUESSES_EACH + entry_size(simd, add);
+        simd->slots[add].start =
+            take_scratch(simd, SCRATCH_ALIGNMENT + offsets_size(simd) + simd->entries * each);
         simd->plan.needs.defers = true;
         Term zero = constant(writer, AJ_U64, 1, 0);
         Label is_held = begin_if(writer, apply(writer, OP_EQ, held, zero));
@@ -93,7 +92,6 @@ void start_deferred_sums(Simd *simd, Term held) {
         end_if(writer, is_held);
         simd->slots[add].next_entry = variable_from(writer, zero);
     }
-    simd->plan.needs.scratch_size = MAX(simd->plan.needs.scratch_size, simd->scratch_used);
 }
 
 // The function applies the entries from `%kept` on, and drops them.

@@ -81,3 +81,10 @@ Term active_bits(Simd *simd) {
     return simd->mask.name ? mask_bits(&simd->writer, simd->mask)
                            : constant(&simd->writer, AJ_U32, 1, (1U << simd->lanes) - 1);
 }
+
+uint64_t take_scratch(Simd *simd, uint64_t size) {
+    uint64_t start = simd->scratch_used;
+    simd->scratch_used += size;
+    simd->plan.needs.scratch_size = MAX(simd->plan.needs.scratch_size, simd->scratch_used);
+    return start;
+}

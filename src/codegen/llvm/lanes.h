@@ -86,6 +86,9 @@ Term every_lane(Simd *simd, Term mask);
 Term mask_bits(Writer *writer, Term mask);
 Term active_bits(Simd *simd);
 
+// Takes so many bytes of scratch memory until the region ends, and returns where they start.
+uint64_t take_scratch(Simd *simd, uint64_t size);
+
 // ---- Instructions and control flow (body.c)
 
 // Defines the constants, and writes whatever is invariant. Other leaves must be defined already.

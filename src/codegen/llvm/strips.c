@@ -288,10 +288,8 @@ void reserve_strips(Simd *simd, const Region *body) {
         Strip *strip = strip_begun_by(simd, body->body.items[i]);
         if (!strip)
             continue;
-        strip->start = simd->scratch_used;
-        simd->scratch_used +=
-            VECTORS + (uint64_t)LENGTH * simd->lanes * type_size(like_of(simd, strip).type);
-        simd->plan.needs.scratch_size = MAX(simd->plan.needs.scratch_size, simd->scratch_used);
+        uint64_t vector = (uint64_t)simd->lanes * type_size(like_of(simd, strip).type);
+        strip->start = take_scratch(simd, VECTORS + LENGTH * vector);
     }
 }
 
