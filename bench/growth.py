@@ -6,6 +6,7 @@ machine matters little. docs/limits.md explains the columns.
 
 import argparse
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -101,10 +102,19 @@ def offsets(n: int) -> str:
     return kernel(f"y[m + {2 * k}] = y[m + {2 * k + 1}] * x[0]" for k in range(n))
 
 
-def diagonal(n: int) -> str:
-    """Each read races with each write, and no fewer than n of these races are the nearest."""
-    lines = (f"    t[i + {k}, j + {k}] = t[i + {k}, j + {k + 2 * n}] * x[i]" for k in range(n))
+def diagonals(places: list[int]) -> str:
+    """Each read races with each write, and at least as many races as places are the nearest."""
+    far = 2 * len(places)
+    lines = (f"    t[i + {k}, j + {k}] = t[i + {k}, j + {k + far}] * x[i]" for k in places)
     return kernel(["for i, j in t:", *lines], "x: Row, t: Table")
+
+
+def diagonal(n: int) -> str:
+    return diagonals(list(range(n)))
+
+
+def shuffled(n: int) -> str:
+    return diagonals(random.Random(0).sample(range(n), n))
 
 
 def tiles(n: int) -> str:
@@ -150,6 +160,7 @@ SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
         (accesses, 100),
         (offsets, 500),
         (diagonal, 300),
+        (shuffled, 300),
         (tiles, 50),
         (nested_ifs, 6),
         (nested_loops, 6),

@@ -143,6 +143,21 @@ def test_a_race_is_refused_among_any_number_of_accesses():
         program.grad("x", "y", m=5, **arguments)
 
 
+def test_a_gradient_is_refused_where_races_are_too_many_to_rule_out():
+    """Reads and writes meet 2,000 - d columns apart at a distance of d rows, for d below 1,000."""
+    rows = np.random.default_rng(0).permutation(1000)
+    lines = (f"    y[i + {k}, j + {k}] = y[i + {k}, j + {k + 2000}] + x[i, j]" for k in rows)
+    program = kernel("\n".join(["for i, j in x:", *lines]), TABLES)
+
+    def gradient(columns):
+        x, y = np.ones((1, columns), np.float32), np.zeros((1000, 4500), np.float32)
+        return program.grad("x", "y", x=x, y=y)["x.grad"]
+
+    assert gradient(3).tolist() == [[1000] * 3]
+    with fails("what may be a race: .* too many reads and writes of 'y' to compare"):
+        gradient(1500)
+
+
 BRANCH, LOOP = "if a > -{0}:", "for j{0} in range(1 + ((i + m) % 3 == {0} % 5)):"
 
 

@@ -7,6 +7,9 @@
 //
 // Tiles meet without touching the very same cells. So where an array has them, what the shift
 // leaves of an access's constants does not tell its family, and is in the tree beside its place.
+//
+// Where thousands of meetings are the nearest, the search may still be quadratic. So it has a
+// budget of steps, and all that it has not looked at by then becomes one doubtful meeting.
 
 #include "analysis/meetings.h"
 
@@ -17,6 +20,7 @@
 #include "ir/tile.h"
 
 enum { VISITS_FOR_A_FRINGE = 8 }; // to each load
+enum { STEPS_FOR_A_SITE = 256 };
 
 typedef struct Family Family;
 
@@ -57,6 +61,8 @@ typedef struct Finder {
     const Site *write;           // whose turn it is
     const Loads *loads;          // that it is compared with
     VECTOR(Candidate *) nearest; // sorted by how far apart they are along each axis in turn
+    int64_t steps_left;
+    Meeting doubt;
 } Finder;
 
 // ---- Places
@@ -104,6 +110,7 @@ static void add_site(Finder *finder, Value access, bool has_tiles) {
     Family *family = find_family(finder, access, has_tiles, box);
     if (!family)
         return;
+    finder->steps_left += STEPS_FOR_A_SITE;
     Site site = {access, family, arena_copy(function->arena, box, box_size(family))};
     if (ir_op(function, access) == OP_LOAD)
         PUSH(function->arena, &family->loads.sites, site);
@@ -181,7 +188,8 @@ static uint32_t count_up_to(const Finder *finder, const Meeting *meeting) {
 static bool are_a_staircase(const Finder *finder) { return finder->axes <= 2; }
 
 // One of the nearest that is no further apart along any axis, or NULL.
-static Candidate *find_rival(const Finder *finder, const Meeting *meeting) {
+static Candidate *find_rival(Finder *finder, const Meeting *meeting) {
+    finder->steps_left -= 1 + (are_a_staircase(finder) ? 0 : finder->nearest.count / 32);
     for (uint32_t i = count_up_to(finder, meeting); i-- > 0;) {
         if (is_no_further(finder, &finder->nearest.items[i]->meeting, meeting))
             return finder->nearest.items[i];
@@ -195,8 +203,23 @@ static bool may_yield(const Finder *finder, const Candidate *rival, const Meetin
     return rival->write == finder->write && is_no_further(finder, meeting, &rival->meeting);
 }
 
+// If the steps are spent, draws the doubtful meeting as near as `least`.
+static bool gives_up(Finder *finder, const Meeting *least) {
+    if (finder->steps_left > 0)
+        return false;
+    Meeting *doubt = &finder->doubt;
+    for (uint32_t axis = 0; axis < finder->axes; axis++)
+        if (!doubt->is_doubtful || least->apart[axis] < doubt->apart[axis])
+            doubt->apart[axis] = least->apart[axis];
+    doubt->access = doubt->write = finder->write->access;
+    doubt->is_doubtful = true;
+    return true;
+}
+
 static void offer(Finder *finder, Candidate *candidate) {
     const Meeting *meeting = &candidate->meeting;
+    if (gives_up(finder, meeting))
+        return;
     Candidate *rival = find_rival(finder, meeting);
     if (rival && may_yield(finder, rival, meeting) && by_precedence(&candidate, &rival) < 0)
         *rival = *candidate;
@@ -231,7 +254,8 @@ static void visit_load(Seeker *seeker, uint32_t row) {
     Finder *finder = (Finder *)seeker;
     const Site *load = &finder->loads->sites.items[row];
     load->family->visits++;
-    Candidate candidate = {{load->access, finder->write->access, {0}}, load, finder->write};
+    Candidate candidate = {
+        {.access = load->access, .write = finder->write->access}, load, finder->write};
     Meeting *meeting = &candidate.meeting;
     int64_t distance[AJ_MAX_RANK];
     if (!find_distance(finder->dependence, finder->variation, meeting->access, meeting->write,
@@ -255,7 +279,7 @@ static void visit_load(Seeker *seeker, uint32_t row) {
 
 // By how near the write may come to a load in the hull.
 static int64_t rate_hull(Seeker *seeker, const Range *hull) {
-    const Finder *finder = (Finder *)seeker;
+    Finder *finder = (Finder *)seeker;
     const Family *family = finder->write->family;
     const Range *own = finder->write->box;
     Meeting least = {0};
@@ -274,6 +298,8 @@ static int64_t rate_hull(Seeker *seeker, const Range *hull) {
         least.apart[along] = MAX(least.apart[along], MAX(ahead, behind));
         rating += least.apart[along];
     }
+    if (gives_up(finder, &least))
+        return RULED_OUT;
     const Candidate *rival = find_rival(finder, &least);
     return rival && !may_yield(finder, rival, &least) ? RULED_OUT : rating;
 }
@@ -354,6 +380,8 @@ Meetings find_meetings(Dependence *dependence, const Variation *variation, bool 
         qsort(finder.nearest.items, finder.nearest.count, sizeof(Candidate *), by_precedence);
     for (uint32_t i = 0; i < finder.nearest.count; i++)
         PUSH(task->arena, &meetings, finder.nearest.items[i]->meeting);
+    if (finder.doubt.is_doubtful)
+        PUSH(task->arena, &meetings, finder.doubt);
     return meetings;
 }
 

@@ -8,12 +8,14 @@
 typedef struct Meeting {
     Value access, write;
     int64_t apart[AJ_MAX_RANK];
+    bool is_doubtful; // it stands for pairs that were too many to compare, of which none is nearer
 } Meeting;
 
 typedef VECTOR(Meeting) Meetings;
 
 // The nearest meetings of a load with a write: a loop that is large enough to hold any meeting
-// holds one of these. With `are_certain`, only of accesses that every iteration makes.
+// holds one of these. Only the last may be doubtful. With `are_certain`, they are only of accesses
+// that every iteration makes.
 Meetings find_meetings(Dependence *dependence, const Variation *variation, bool are_certain);
 
 // Whether an iteration of a task may load what another, a fixed distance away, writes.

@@ -6,23 +6,31 @@
 #include "analysis/meetings.h"
 #include "autodiff/plan.h"
 
-static void emit_fault(const Function *forward, Builder *builder, const Meeting *meeting) {
+static const char *describe(const Function *forward, const Meeting *meeting) {
     Arena *arena = forward->kernel->arena;
-    const Instruction *access = ir_at(forward, meeting->access);
-    const Array *array = ir_array_of(forward, access->operands.items[0]);
+    const Array *array = ir_array_of(forward, ir_operand(forward, meeting->access, 0));
     const Location *written = ir_at(forward, meeting->write)->location;
     const char *name =
         array->role == ARRAY_SHARED ? "this variable" : arena_format(arena, "'%s'", array->name);
+    if (meeting->is_doubtful)
+        return arena_format(arena,
+                            "cannot differentiate what may be a race: a parallel loop has too many "
+                            "reads and writes of %s to compare",
+                            name);
     const char *clash =
         meeting->access == meeting->write
             ? arena_format(arena, "store different values to one cell of %s", name)
             : arena_format(arena, "read a cell of %s that another writes, on line %u", name,
                            written ? location_line(written) : 0);
-    const char *text = arena_format(arena,
-                                    "cannot differentiate a race: iterations of a parallel loop "
-                                    "%s; write to another array, or make the loop serial",
-                                    clash);
+    return arena_format(arena, "cannot differentiate a race: iterations of a parallel loop %s",
+                        clash);
+}
 
+static void emit_fault(const Function *forward, Builder *builder, const Meeting *meeting) {
+    const Instruction *access = ir_at(forward, meeting->access);
+    const char *text =
+        arena_format(forward->kernel->arena, "%s; write to another array, or make the loop serial",
+                     describe(forward, meeting));
     builder->location = access->location;
     Values counters = builder->function->body.arguments;
     Value has_partner = ir_boolean(builder, true);
@@ -47,7 +55,7 @@ static void check_store(Dependence *dependence, Builder *builder, const Variatio
         !find_distance(dependence, variation, store, store, distance))
         return;
     for (uint32_t axis = 0; axis < forward->body.arguments.count; axis++) {
-        Meeting neighbours = {store, store, {0}};
+        Meeting neighbours = {.access = store, .write = store};
         neighbours.apart[axis] = 1;
         if (distance[axis] == ANY_DISTANCE && variation[access.value] >> axis & 1)
             emit_fault(forward, builder, &neighbours);

@@ -120,7 +120,7 @@ static Meetings meetings_of(Dependence *dependence, const Variation *variation, 
     int64_t distance[AJ_MAX_RANK];
     if (!find_distance(dependence, variation, load, write, distance))
         return meetings;
-    Meeting meeting = {load, write, {0}};
+    Meeting meeting = {.access = load, .write = write};
     for (uint32_t axis = 0; axis < task->body.arguments.count; axis++)
         meeting.apart[axis] = distance[axis] == ANY_DISTANCE ? 0 : llabs(distance[axis]);
     if (!is_no_further(&meeting, &(Meeting){0})) {
@@ -206,6 +206,50 @@ ARENA_TEST(a_wider_write_comes_nearer_to_loads_than_the_writes_before_it) {
         assert_int_equal(meetings.items[i].apart[0] + meetings.items[i].apart[1], 3 * COUNT);
 }
 
+// Loads and writes along two diagonals, which are `2 * count` columns apart.
+static Meetings meetings_of_diagonals(Arena *arena, int count, bool is_shuffled) {
+    Text text = {.arena = arena};
+    text_add(&text, "array @x f32[?, ?]\nfunction (%i:i32, %j:i32) {\n");
+    int *rows = NEW_ARRAY(arena, int, count);
+    uint64_t state = 0;
+    for (int k = 0; k < count; k++) {
+        int other = is_shuffled ? below(&state, k + 1) : k;
+        rows[k] = rows[other];
+        rows[other] = k;
+    }
+    for (int k = 0; k < count; k++) {
+        text_format(&text, "%%r%d:i32 = add %%i, %d:i32\n%%c%d:i32 = add %%j, %d:i32\n", k, rows[k],
+                    k, rows[k]);
+        text_format(&text, "%%f%d:i32 = add %%c%d, %d:i32\n", k, k, 2 * count);
+        text_format(&text, "%%v%d:f32 = load @x, %%r%d, %%f%d\n", k, k, k);
+        text_format(&text, "store @x, %%r%d, %%c%d, 1:f32\n", k, k);
+    }
+    text_add(&text, "}");
+    Dependence dependence = dependence_create(parse_ir(arena, text_string(&text)));
+    return find_meetings(&dependence, find_variation(dependence.function), true);
+}
+
+ARENA_TEST(a_doubtful_meeting_covers_those_that_were_too_many_to_find) {
+    const struct {
+        int count;
+        bool is_shuffled, is_doubtful;
+    } cases[] = {{100, true, false}, {1500, false, false}, {1500, true, true}};
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        int count = cases[c].count;
+        Meetings meetings = meetings_of_diagonals(arena, count, cases[c].is_shuffled);
+        assert_int_equal(LAST(meetings).is_doubtful, cases[c].is_doubtful);
+        for (int rows = 0; rows < count; rows++) {
+            Meeting real = {.apart = {rows, 2 * count - rows}};
+            bool is_covered = false;
+            for (uint32_t i = 0; i < meetings.count; i++)
+                is_covered |= is_no_further(&meetings.items[i], &real);
+            assert_true(is_covered);
+        }
+        for (uint32_t i = 0; i < meetings.count; i++)
+            assert_true(meetings.items[i].apart[1] > count);
+    }
+}
+
 // Two loads lie as far from the write, one on each side.
 ARENA_TEST(the_load_ahead_of_a_write_is_named_before_the_one_behind) {
     Pattern pattern = {{0, 1}, {1, 1}, {{-1, 0}, {1, 0}, {0, 0}}, {false, false, true}, 3};
@@ -222,6 +266,7 @@ int main(void) {
         cmocka_unit_test(a_loop_has_a_race_just_if_it_holds_one_of_the_nearest_meetings),
         cmocka_unit_test(the_nearest_meetings_are_those_of_all_pairs_each_with_its_first_write),
         cmocka_unit_test(a_wider_write_comes_nearer_to_loads_than_the_writes_before_it),
+        cmocka_unit_test(a_doubtful_meeting_covers_those_that_were_too_many_to_find),
         cmocka_unit_test(the_load_ahead_of_a_write_is_named_before_the_one_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
