@@ -12,6 +12,8 @@ from harness import Kernel, command, fails, zeros
 from spirv_rules import Module
 
 INTEGER_DIVISIONS = [134, 135, 137, 138, 139]  # opcodes
+MASKS = [196, 197, 199]  # a left shift, OR and AND
+CONSTANT = 43
 DOT = """
     @aj.kernel
     def dot(x: aj.types.NDArray[aj.f32, 1], k: aj.f32, total: aj.types.NDArray[aj.f32, 1]):
@@ -61,6 +63,37 @@ def test_long_quotients_are_exact_without_the_drivers_division(dtype):
     np.testing.assert_array_equal([result["a"], result["b"]], np.divmod(a, b))
     assert result.modules
     assert not any(Module(code).all(op) for code in result.modules for op in INTEGER_DIVISIONS)
+
+
+LOWEST_BITS = [
+    "q % 2",
+    "q & 1",
+    "(q << 63) != 0",
+    "(q << 63) >> 63",
+    "q * aj.u64(1 << 63) != 0",
+    "q | ~aj.u64(1) == ~aj.u64(0)",
+    "q & aj.u64(a[i] != 0)",
+    "q - q // 2 * 2",
+]
+
+
+@pytest.mark.parametrize("expression", LOWEST_BITS)
+def test_the_lowest_bit_of_a_long_integer_is_right_however_it_is_taken(expression):
+    """NVIDIA's compiler gets it wrong if it sees which bits are discarded."""
+    source = f"""
+        @aj.kernel
+        def k(a: aj.types.NDArray[aj.u64, 1], b: aj.u64, y: aj.types.NDArray[aj.f32, 1]):
+            for i in a:
+                q = a[i] // b
+                y[i] = aj.f32(aj.i32({expression}))
+    """
+    a = np.random.default_rng(0).integers(1, 2**64, 64, "u8")
+    result = Kernel(source, device="vulkan", flags=["--unchecked"]).run(a=a, b=3, y=zeros(64))
+    assert result["y"].tolist() == (a // 3 % 2).tolist()
+    module = Module(result.modules[0])
+    for _, type_, _, *operands in module.all(*MASKS):
+        if module.definitions[type_][2:3] == (64,):
+            assert all(module.definitions[each][0] != CONSTANT for each in operands)
 
 
 def test_a_device_that_is_not_there_is_named():

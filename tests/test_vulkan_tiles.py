@@ -246,6 +246,29 @@ def test_a_task_with_matrices_has_a_module_to_itself(tactic):
     assert found >= {(1, True), (2, False)}
 
 
+@pytest.mark.parametrize(("limit", "tasks"), [(3000, [1, 1]), (8192, [2])])
+def test_tasks_share_a_module_only_if_all_their_workgroup_memory_fits(limit, tasks):
+    """Each product takes 2,176 bytes."""
+    source = """
+        Table = aj.types.NDArray[aj.f32, 2]
+
+        @aj.kernel
+        def k(a: Table, b: Table, c: Table):
+            for i in aj.tiles(16, 16):
+                square = aj.tile.load(a, (i, 0), (16, 16)) @ aj.tile.load(a, (0, 0), (16, 16))
+                aj.tile.store(b, (i, 0), square)
+            for i in aj.tiles(16, 16):
+                cube = aj.tile.load(b, (i, 0), (16, 16)) @ aj.tile.load(a, (0, 0), (16, 16))
+                aj.tile.store(c, (i, 0), cube)
+    """
+    env = masked(f"maxComputeSharedMemorySize={limit}")
+    a = np.random.default_rng(0).integers(-3, 4, (16, 16)).astype("f4")
+    kernel = Kernel(source, device="vulkan", env=env, flags=["--unchecked"])
+    result = kernel.run(a=a, b=zeros(16, 16), c=zeros(16, 16))
+    np.testing.assert_array_equal(result["c"], a @ a @ a)
+    assert [len(Module(code).tasks) for code in result.modules] == tasks
+
+
 @pytest.mark.parametrize(
     ("features", "most"), [("none", 16384), ("all,maxComputeSharedMemorySize=1500", 1500)]
 )

@@ -145,6 +145,28 @@ Id shader_conceal(Shader *shader, Type type, Id value) {
                           shader_binary(shader, OP_OR, bits_type, bits, zero));
 }
 
+// Unlike concealing, this leaves no bit known, and two of them have no common factor.
+static Id plus_hidden_zero(Shader *shader, Type type, Id value) {
+    return emit_plain(shader, OP_ADD, type,
+                      WORDS(value, shader_cast(shader, type, AJ_U32, shader->zero)));
+}
+
+// Where only the lowest bit of a 64-bit integer matters, NVIDIA's compiler may test it against a
+// zero whose upper half is garbage. So it must not learn which bits an instruction discards.
+void shader_hide_discards(Shader *shader, const Instruction *instruction, Words operands) {
+    Op op = instruction->op;
+    Type type = instruction->type;
+    if ((type != AJ_I64 && type != AJ_U64) ||
+        (op != OP_AND && op != OP_OR && op != OP_SHL && op != OP_MUL))
+        return;
+    bool is_constant[2];
+    for (int i = 0; i < 2; i++)
+        is_constant[i] = ir_op(shader->function, instruction->operands.items[i]) == OP_CONSTANT;
+    for (int i = 0; i < 2; i++)
+        if (is_constant[i] || (op == OP_AND && !is_constant[1 - i]))
+            operands.items[i] = plus_hidden_zero(shader, type, operands.items[i]);
+}
+
 // A number that is rounded to a whole one keeps its sign, even if it becomes zero.
 static Id with_sign_of(Shader *shader, Type type, Id rounded, Id number) {
     Type bits_type = integer_type(type_width(type), false);
@@ -236,8 +258,7 @@ Id shader_constant(Shader *shader, Type type, Bits bits) {
     Id constant = spirv_constant(shader->module, type, bits);
     if (shader->module->device->breaks_on_masks && type_in(type, INTEGERS) &&
         type_width(type) == 64)
-        return shader_binary(shader, OP_ADD, type, constant,
-                             shader_cast(shader, type, AJ_U32, shader->zero));
+        return plus_hidden_zero(shader, type, constant);
     bool is_float_zero = type_in(type, FLOATS) && float_of_bits(type, bits) == 0;
     return is_float_zero ? shader_conceal(shader, type, constant) : constant;
 }

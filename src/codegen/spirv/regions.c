@@ -153,6 +153,7 @@ static Id write_arithmetic(Shader *shader, Value value) {
     if ((instruction->op == OP_DIV || instruction->op == OP_REM) && type_in(type, INTEGERS) &&
         ir_op(shader->function, instruction->operands.items[0]) == OP_MUL)
         operands.items[0] = shader_conceal(shader, type, operands.items[0]);
+    shader_hide_discards(shader, instruction, operands);
     Pen pen = shader_pen(shader);
     Term root;
     if (shader->module->device->is_gpu && pen_write_root(&pen, value, false, &root))

@@ -145,6 +145,7 @@ Id shader_divide_tamely(Shader *shader, Id a, Id b); // see DIVISION_IS_TAME
 Id shader_estimate_inverse_root(Shader *shader, Id number);
 Id shader_estimate_inverse(Shader *shader, Id number);
 Id shader_conceal(Shader *shader, Type type, Id value); // the driver cannot tell where it came from
+void shader_hide_discards(Shader *shader, const Instruction *instruction, Words operands);
 Id shader_constant(Shader *shader, Type type, Bits bits);
 Id shader_cast(Shader *shader, Type to, Type from, Id value);
 Id shader_bitcast(Shader *shader, Type to, Type from, Id value);

@@ -91,13 +91,26 @@ SpirvDevice vulkan_describe_spirv(const Physical *physical) {
     return device;
 }
 
-static void build_module(Compilation *compilation, uint32_t first, uint32_t count) {
+// Vulkan's limit on workgroup memory is for all that a module declares.
+static bool is_crowded(const SpirvDevice *device, Spirv spirv, uint32_t count) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < count; i++)
+        bytes += spirv.entries[i].common_bytes;
+    return count > 1 && bytes > device->common_bytes;
+}
+
+static void build_module(Compilation *compilation, uint32_t first, uint32_t count, Notes *notes) {
     Tasks tasks = {compilation->tasks.items + first, count, count};
     SpirvDevice device = vulkan_describe_spirv(&compilation->gpu->physical);
     double start = os_seconds();
-    Spirv spirv = spirv_generate(&compilation->scratch, &compilation->program->arena, &device,
-                                 &tasks, compilation->notes);
+    Spirv spirv =
+        spirv_generate(&compilation->scratch, &compilation->program->arena, &device, &tasks, notes);
     notes_time(compilation->notes, "spirv", start);
+    if (is_crowded(&device, spirv, count)) {
+        for (uint32_t i = 0; i < count; i++)
+            build_module(compilation, first + i, 1, NULL);
+        return;
+    }
     if (compilation->listing)
         spirv_print(compilation->listing, spirv.words);
     start = os_seconds();
@@ -114,7 +127,7 @@ static void build_program(void *data) {
         if (end < tasks.count && !ir_contains(tasks.items[first].body, OP_MATRICES) &&
             !ir_contains(tasks.items[end].body, OP_MATRICES))
             continue;
-        build_module(compilation, first, end - first);
+        build_module(compilation, first, end - first, compilation->notes);
         first = end;
     }
 }
