@@ -1,6 +1,8 @@
 // The pure ops. Each float op names its rounding, which also forbids the assembler to fuse it with
 // another, so a gradient's replay rounds as the forward task did, and as the interpreter does.
 
+#include <string.h>
+
 #include "codegen/ptx/emitter.h"
 
 typedef struct Spelling {
@@ -91,9 +93,17 @@ Operand ptx_divide_tamely(Emitter *emitter, Operand dividend, Operand divisor) {
 }
 
 // A copy that the assembler of CUDA 13.0 does not see through; it crashes on one made by lop3. It
-// would fuse a clamp at zero with a comparison, wrongly, and take abs(INT32_MIN) to be positive.
-static Operand conceal(Emitter *emitter, Type type, Operand word) {
-    return ptx_result(emitter, type, "prmt.b32 $, %s, 0, %u", word, 0x3210);
+// would fuse a clamp at zero with a comparison, wrongly, take the size of the lowest integer to be
+// positive, fold a negation into instructions that cannot negate, and convert a sign-extended u32
+// to a negative float.
+static Operand conceal(Emitter *emitter, Type type, Operand value) {
+    if (type_width(type) < 64)
+        return ptx_result(emitter, type, "prmt.b32 $, %s, 0, %u", value, 0x3210);
+    Operand low = ptx_register(emitter, AJ_U32), high = ptx_register(emitter, AJ_U32);
+    ptx_emit(emitter, "mov.b64 {%s, %s}, %s", low, high, value);
+    low = conceal(emitter, AJ_U32, low);
+    high = conceal(emitter, AJ_U32, high);
+    return ptx_result(emitter, type, "mov.b64 $, {%s, %s}", low, high);
 }
 
 Operand ptx_apply(Emitter *emitter, Op op, Type type, const Operand *operands) {
@@ -114,7 +124,9 @@ Operand ptx_apply(Emitter *emitter, Op op, Type type, const Operand *operands) {
     }
     Operand result = emit_plain(emitter, op, type, operands);
     bool is_extreme = op == OP_MIN || op == OP_MAX;
-    if (type_in(type, SIGNED) && type != AJ_I64 && (is_extreme || op == OP_ABS))
+    bool may_negate = op == OP_ABS || op == OP_NEG || (op == OP_SUB && !strcmp(operands[0], "0"));
+    if ((may_negate && type_in(type, INTEGERS)) ||
+        (is_extreme && type_in(type, SIGNED) && type != AJ_I64))
         return conceal(emitter, type, result);
     if (!is_extreme || !type_in(type, FLOATS))
         return result;
@@ -134,6 +146,8 @@ Operand ptx_cast(Emitter *emitter, Type to, Type from, Operand value) {
     const char *source = ptx_type(from);
     if (type_in(to, FLOATS)) {
         const char *rounding = from == AJ_F32 ? "" : ".rn";
+        if (from == AJ_U32)
+            value = conceal(emitter, from, value);
         return ptx_result(emitter, to, "cvt%s.%s.%s $, %s", rounding, target, source, value);
     }
     if (type_in(from, FLOATS))

@@ -145,26 +145,32 @@ Id shader_conceal(Shader *shader, Type type, Id value) {
                           shader_binary(shader, OP_OR, bits_type, bits, zero));
 }
 
-// Unlike concealing, this leaves no bit known, and two of them have no common factor.
+// Unlike concealing, this leaves no bit known, and still has an effect on what is concealed
+// already.
 static Id plus_hidden_zero(Shader *shader, Type type, Id value) {
     return emit_plain(shader, OP_ADD, type,
                       WORDS(value, shader_cast(shader, type, AJ_U32, shader->zero)));
 }
 
-// Where only the lowest bit of a 64-bit integer matters, NVIDIA's compiler may test it against a
-// zero whose upper half is garbage. So it must not learn which bits an instruction discards.
+// Where only the lowest bit of an integer matters, NVIDIA's compiler may test all of its bits, or
+// test a long one against garbage. So it must not learn which bits an instruction discards.
 void shader_hide_discards(Shader *shader, const Instruction *instruction, Words operands) {
+    const Function *function = shader->function;
     Op op = instruction->op;
     Type type = instruction->type;
-    if ((type != AJ_I64 && type != AJ_U64) ||
-        (op != OP_AND && op != OP_OR && op != OP_SHL && op != OP_MUL))
+    if (!type_in(type, INTEGERS) || (op != OP_AND && op != OP_OR && op != OP_SHL && op != OP_MUL))
         return;
-    bool is_constant[2];
-    for (int i = 0; i < 2; i++)
-        is_constant[i] = ir_op(shader->function, instruction->operands.items[i]) == OP_CONSTANT;
-    for (int i = 0; i < 2; i++)
-        if (is_constant[i] || (op == OP_AND && !is_constant[1 - i]))
+    const Value *values = instruction->operands.items;
+    for (int i = 0; i < 2; i++) {
+        bool is_constant = ir_op(function, values[i]) == OP_CONSTANT;
+        bool is_mask = op == OP_AND && ir_op(function, values[1 - i]) != OP_CONSTANT;
+        // Other constants of shorter types are left, since indices are full of them.
+        bool may_leave_one_bit =
+            type_width(type) == 64 || (op == OP_AND && ir_is_number(function, values[i], 1)) ||
+            (op == OP_SHL && ir_is_number(function, values[i], type_width(type) - 1));
+        if (is_constant ? may_leave_one_bit : is_mask)
             operands.items[i] = plus_hidden_zero(shader, type, operands.items[i]);
+    }
 }
 
 // A number that is rounded to a whole one keeps its sign, even if it becomes zero.
@@ -213,6 +219,23 @@ static Id apply_widened(Shader *shader, Op op, Type type, Words operands) {
     return op_table[op].form == FORM_COMPARE ? result : wrap(shader, type, result);
 }
 
+// NVIDIA's compiler must not find the idioms below, in whichever way they are written.
+static Id apply_to_integers(Shader *shader, Op op, Type type, Words operands) {
+    bool is_long = type_width(type) == 64, is_narrow = type_width(type) < 32;
+    const Id *ids = operands.items;
+    // It spoils the upper half of a long saturating sum or difference, such as `a < b ? b - a : 0`
+    // or `max(a, b) - a`, and it fuses a narrow extreme with a comparison wrongly.
+    if ((is_long || is_narrow) && op_table[op].form == FORM_COMPARE)
+        return emit_plain(shader, op, type, WORDS(ids[0], plus_hidden_zero(shader, type, ids[1])));
+    bool is_extreme = (is_long || is_narrow) && (op == OP_MIN || op == OP_MAX);
+    // It mistakes the range of an absolute value, and widens -(-128) to 128.
+    bool may_negate =
+        op == OP_NEG || op == OP_ABS || (op == OP_MUL && is_narrow) ||
+        (op == OP_SUB && (is_narrow || ids[0] == spirv_constant(shader->module, type, 0)));
+    Id result = emit_plain(shader, op, type, operands);
+    return is_extreme || may_negate ? shader_conceal(shader, type, result) : result;
+}
+
 Id shader_apply(Shader *shader, Op op, Type type, Words operands) {
     if (spirv_is_widened(shader->module->device, type))
         return op == OP_SELECT ? emit_plain(shader, op, type, operands)
@@ -232,17 +255,8 @@ Id shader_apply(Shader *shader, Op op, Type type, Words operands) {
         return refined_root(shader, ids[0]);
     if ((op == OP_FLOOR || op == OP_CEIL) && shader->module->device->rounds_to_plus_zero)
         return with_sign_of(shader, type, emit_plain(shader, op, type, operands), ids[0]);
-    // NVIDIA's compiler finds a saturating difference in `a < b ? b - a : 0` and in `max(a, b) -
-    // a`, and then leaves out its upper half.
-    bool is_long = type == AJ_I64 || type == AJ_U64;
-    if (is_long && (op == OP_LT || op == OP_LE))
-        return emit_plain(shader, op, type, WORDS(ids[0], shader_conceal(shader, type, ids[1])));
-    if (is_long && (op == OP_MIN || op == OP_MAX))
-        return shader_conceal(shader, type, emit_plain(shader, op, type, operands));
-    // NVIDIA's compiler moves a negation past a later widening, so that -(-128) becomes 128.
-    bool may_negate = op == OP_NEG || op == OP_ABS || op == OP_SUB || op == OP_MUL;
-    Id result = emit_plain(shader, op, type, operands);
-    return may_negate && type_width(type) < 32 ? shader_conceal(shader, type, result) : result;
+    return type_in(type, INTEGERS) ? apply_to_integers(shader, op, type, operands)
+                                   : emit_plain(shader, op, type, operands);
 }
 
 Id shader_binary(Shader *shader, Op op, Type type, Id a, Id b) {
@@ -296,10 +310,13 @@ Id shader_cast(Shader *shader, Type to, Type from, Id value) {
     if (to == AJ_F32 && from == AJ_U32 &&
         !spirv_has(shader->module->device, FEATURE_F32_ROUND_TO_EVEN))
         return float_of_halves(shader, value);
-    // NVIDIA's compiler looks through a narrowing from 64 bits and through a sign extension from
-    // 8 or 16, and gets some of what it finds there wrong.
-    if (type_in(from, INTEGERS) && type_in(to, INTEGERS) &&
-        (type_width(from) == 64 || (type_in(from, SIGNED) && type_width(from) < 32)))
+    // NVIDIA's compiler looks through a narrowing, and through a sign extension from 8 or 16 bits,
+    // and gets some of what it finds there wrong. It could move a narrowing past an OR, and it
+    // knows what a number shifted by itself is.
+    bool is_integral = type_in(from, INTEGERS) && type_in(to, INTEGERS) && value != shader->zero;
+    if (is_integral && type_width(to) < type_width(from))
+        value = emit_plain(shader, OP_SHR, from, WORDS(value, shader->zero));
+    else if (is_integral && type_in(from, SIGNED) && type_width(from) < 32)
         value = shader_conceal(shader, from, value);
     // NoContraction does not apply to conversions, and Mesa merges two without the first's
     // rounding.

@@ -1,0 +1,53 @@
+"""Integer idioms that a device's own compiler may recognise, against the interpreter.
+
+ADJOIN_SEEDS asks for more random kernels.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+from harness import Kernel
+from random_integers import arguments, kernel_of, random_expressions
+
+SEEDS = int(os.environ.get("ADJOIN_SEEDS", "2"))
+# NVIDIA's compiler or assembler gets each wrong, unless it is hidden.
+IDIOMS = [
+    "aj.max(aj.u16(s), aj.u16(1)) == aj.u16(1)",
+    "aj.max(aj.i16(a), aj.i16(0)) == aj.i16(0)",
+    "aj.i16(b) % aj.min(aj.i16(a), aj.i16(0))",
+    "-abs(aj.i32(u)) <= -1925307040",
+    "abs(aj.i64(a)) < 0",
+    "aj.i8(-aj.u32(b)) <= aj.i8(a)",
+    "aj.u32(aj.u64(aj.f32(a)))",
+    "(aj.i16(u) & aj.i16(1)) * aj.i16(j)",
+    "aj.select(-aj.u64(j) > s, aj.u64(0), -aj.u64(j) - s)",
+    "aj.select(b != ~aj.u64(0), b + 1, b)",
+    "aj.min(aj.u32(s), aj.min(aj.u32(j) << 13, -aj.u32(b)))",
+    "aj.u32(b) + (-aj.u32(a) >> 16)",
+    "aj.u32(b) + ((0 - aj.u32(a)) >> 16)",
+    "aj.f32(aj.u32(aj.i8(a)))",
+    "aj.f64(aj.u32(aj.i16(b)))",
+]
+
+
+def compare(expressions, device):
+    source = kernel_of(expressions)
+    kernels = [Kernel(source, device=each, flags=["--unchecked"]) for each in (device, "interp")]
+    for launch in arguments(len(expressions)):
+        found, expected = (kernel.run(**launch)["y"] for kernel in kernels)
+        for text, row, expected_row in zip(expressions, found, expected):
+            np.testing.assert_array_equal(row, expected_row, text)
+
+
+@pytest.mark.parametrize("device", ["vulkan", "cuda"])
+@pytest.mark.parametrize("idiom", IDIOMS)
+def test_an_idiom_that_a_driver_once_got_wrong(idiom, device):
+    compare([idiom], device)
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan", "cuda"])
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_expressions_agree_on_every_pair_of_edge_cases(seed, device):
+    compare(random_expressions(seed), device)
