@@ -12,7 +12,7 @@ from harness import Kernel
 from random_integers import arguments, kernel_of, random_expressions
 
 SEEDS = int(os.environ.get("ADJOIN_SEEDS", "2"))
-# NVIDIA's compiler or assembler gets each wrong, unless it is hidden.
+# Each is cut down from an expression that NVIDIA's compiler or assembler got wrong.
 IDIOMS = [
     "aj.max(aj.u16(s), aj.u16(1)) == aj.u16(1)",
     "aj.max(aj.i16(a), aj.i16(0)) == aj.i16(0)",

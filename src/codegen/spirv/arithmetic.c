@@ -223,7 +223,7 @@ static Id apply_widened(Shader *shader, Op op, Type type, Words operands) {
 static Id apply_to_integers(Shader *shader, Op op, Type type, Words operands) {
     bool is_long = type_width(type) == 64, is_narrow = type_width(type) < 32;
     const Id *ids = operands.items;
-    // It spoils the upper half of a long saturating sum or difference, such as `a < b ? b - a : 0`
+    // It spoils the upper half of a long saturating difference, such as `a < b ? b - a : 0`
     // or `max(a, b) - a`, and it fuses a narrow extreme with a comparison wrongly.
     if ((is_long || is_narrow) && op_table[op].form == FORM_COMPARE)
         return emit_plain(shader, op, type, WORDS(ids[0], plus_hidden_zero(shader, type, ids[1])));
