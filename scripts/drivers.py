@@ -24,7 +24,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 OUTCOMES = ("passed", "refused", "skipped", "failed", "unfinished")
 # The slice leaves these files out, since one of their tests can take all its time.
-SLOW = ("python/matrix_vulkan_large", "test_demo", "test_gradient_properties")
+SLOW = ("python/matrix_large", "test_demo", "test_gradient_properties")
 
 Record = dict[str, Any]  # a line that tests/driver_plugin.py wrote
 

@@ -4,6 +4,7 @@ ADJOIN_SEEDS asks for more random kernels.
 """
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -45,6 +46,20 @@ def compare(expressions, device):
 @pytest.mark.parametrize("idiom", IDIOMS)
 def test_an_idiom_that_a_driver_once_got_wrong(idiom, device):
     compare([idiom], device)
+
+
+@pytest.mark.parametrize(
+    ("expression", "lines"),
+    [
+        ("-aj.u32(a)", r"sub.u32 (%\w+), 0, .*\n *prmt.b32 %\w+, \1,"),
+        ("0 - aj.u32(a)", r"sub.u32 (%\w+), 0, .*\n *prmt.b32 %\w+, \1,"),
+        ("abs(aj.i64(a))", r"abs.s64 (%\w+), .*\n *mov.b64 {.*}, \1;\n *prmt"),
+        ("aj.f32(aj.u32(a))", r"prmt.b32 (%\w+), .*\n *cvt.rn.f32.u32 %\w+, \1;"),
+    ],
+)
+def test_a_copy_hides_an_idiom_from_cudas_assembler(expression, lines):
+    kernel = Kernel(kernel_of([expression]), device="cuda", flags=["--unchecked"])
+    assert re.search(lines, kernel.explain_text("--after", "codegen"))
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan", "cuda"])

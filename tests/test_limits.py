@@ -158,6 +158,18 @@ def test_a_gradient_is_refused_where_races_are_too_many_to_rule_out():
         gradient(1500)
 
 
+def test_tiles_that_meet_only_within_their_iteration_are_no_race_however_many():
+    body = """
+        for b in aj.tiles(x.shape[0], 1):
+            for k in aj.static(range(600)):
+                aj.tile.store(x, (b, k, 0), aj.tile.load(x, (b, k, 0), (1, 600)) * 2)
+            for k in aj.static(range(600)):
+                aj.tile.store(x, (b, 0, k), aj.tile.load(x, (b, 0, k), (600, 1)) * 3)
+    """
+    program = kernel(body, "x: aj.types.NDArray[aj.f32, 3]")
+    assert (program.grad("x", "x", x=zeros(2, 3, 3))["x.grad"] == 6).all()
+
+
 BRANCH, LOOP = "if a > -{0}:", "for j{0} in range(1 + ((i + m) % 3 == {0} % 5)):"
 
 

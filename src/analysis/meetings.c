@@ -9,7 +9,7 @@
 // leaves of an access's constants does not tell its family, and is in the tree beside its place.
 //
 // Where thousands of meetings are the nearest, the search may still be quadratic. So it has a
-// budget of steps, and all that it has not looked at by then becomes one doubtful meeting.
+// budget of steps, and all that it has not looked at by then becomes a doubtful meeting.
 
 #include "analysis/meetings.h"
 
@@ -211,7 +211,8 @@ static bool gives_up(Finder *finder, const Meeting *least) {
     for (uint32_t axis = 0; axis < finder->axes; axis++)
         if (!doubt->is_doubtful || least->apart[axis] < doubt->apart[axis])
             doubt->apart[axis] = least->apart[axis];
-    doubt->access = doubt->write = finder->write->access;
+    if (!doubt->is_doubtful)
+        doubt->access = doubt->write = finder->write->access;
     doubt->is_doubtful = true;
     return true;
 }
@@ -284,6 +285,7 @@ static int64_t rate_hull(Seeker *seeker, const Range *hull) {
     const Range *own = finder->write->box;
     Meeting least = {0};
     int64_t rating = 0;
+    Variation pinned = 0; // the axes along which it can meet only its own iteration
     for (uint32_t axis = 0; axis < family->rank; axis++) {
         Term moving = family->moving[axis];
         uint32_t rest = finder->axes + axis;
@@ -297,7 +299,10 @@ static int64_t rate_hull(Seeker *seeker, const Range *hull) {
         int64_t behind = own[along].low - hull[along].high - steps.high;
         least.apart[along] = MAX(least.apart[along], MAX(ahead, behind));
         rating += least.apart[along];
+        pinned |= (Variation)(ahead == 0 && behind == 0) << along;
     }
+    if (pinned == (1U << finder->axes) - 1)
+        return RULED_OUT;
     if (gives_up(finder, &least))
         return RULED_OUT;
     const Candidate *rival = find_rival(finder, &least);
@@ -363,6 +368,19 @@ static void search_from(Finder *finder, const Site *write) {
     hull_tree_search(loads->tree, &finder->seeker);
 }
 
+// An iteration does not race with itself, but with a neighbour at the nearest.
+static void add_doubt(const Finder *finder, Meetings *meetings) {
+    Arena *arena = finder->dependence->function->arena;
+    if (!is_no_further(finder, &finder->doubt, &(Meeting){0})) {
+        PUSH(arena, meetings, finder->doubt);
+        return;
+    }
+    for (uint32_t axis = 0; axis < finder->axes; axis++) {
+        PUSH(arena, meetings, finder->doubt);
+        LAST(*meetings).apart[axis] = 1;
+    }
+}
+
 Meetings find_meetings(Dependence *dependence, const Variation *variation, bool are_certain) {
     const Function *task = dependence->function;
     Finder finder = {
@@ -381,7 +399,7 @@ Meetings find_meetings(Dependence *dependence, const Variation *variation, bool 
     for (uint32_t i = 0; i < finder.nearest.count; i++)
         PUSH(task->arena, &meetings, finder.nearest.items[i]->meeting);
     if (finder.doubt.is_doubtful)
-        PUSH(task->arena, &meetings, finder.doubt);
+        add_doubt(&finder, &meetings);
     return meetings;
 }
 

@@ -14,7 +14,7 @@ typedef struct Meeting {
 typedef VECTOR(Meeting) Meetings;
 
 // The nearest meetings of a load with a write: a loop that is large enough to hold any meeting
-// holds one of these. Only the last may be doubtful. With `are_certain`, they are only of accesses
+// holds one of these. Doubtful ones come last. With `are_certain`, they are only of accesses
 // that every iteration makes.
 Meetings find_meetings(Dependence *dependence, const Variation *variation, bool are_certain);
 

@@ -91,7 +91,8 @@ SpirvDevice vulkan_describe_spirv(const Physical *physical) {
     return device;
 }
 
-// Vulkan's limit on workgroup memory is for all that a module declares.
+// Vulkan does not say whether its limit on workgroup memory is for an entry point or for a module.
+// The validation layer takes it for a module.
 static bool is_crowded(const SpirvDevice *device, Spirv spirv, uint32_t count) {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < count; i++)

@@ -1,18 +1,20 @@
-"""Each program sees on Vulkan what it sees on the CPU, where test_programs.py has judged it."""
+"""Each program sees on a GPU what it sees on the CPU, where test_programs.py has judged it."""
 
 import pytest
 from test_programs import PROGRAMS, Worker, differences
 
+import cuda_tools
 import vulkan_tools
 
 
-@pytest.fixture(scope="session")
-def workers(tmp_path_factory):
+@pytest.fixture(scope="session", params=["vulkan", "cuda"])
+def workers(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("modules")
     host, device = Worker("adjoin", folder), Worker("adjoin", folder)
     device.environment = {"ADJOIN_TEST_KEEP": "devices"} | device.environment
     device.environment |= vulkan_tools.environment()
-    device.environment |= {"ADJOIN_DEVICE": "vulkan", "ADJOIN_DUMP": str(folder)}
+    device.environment |= cuda_tools.environment() if request.param == "cuda" else {}
+    device.environment |= {"ADJOIN_DEVICE": request.param, "ADJOIN_DUMP": str(folder)}
     yield host, device, folder
     host.stop()
     device.stop()
@@ -25,7 +27,8 @@ def test_a_program_sees_what_it_sees_on_the_cpu(workers, section, name):
     device.start(section, name)
     expected, found = host.finish(), device.finish()
     faults = vulkan_tools.spirv_faults(folder)
-    for path in vulkan_tools.module_files(folder):
+    cuda_tools.collect(folder)
+    for path in [*vulkan_tools.module_files(folder), *folder.glob("*.ptx")]:
         path.unlink()
     assert not faults + vulkan_tools.validation_messages(repr(found))
     if isinstance(expected, str):
@@ -33,7 +36,7 @@ def test_a_program_sees_what_it_sees_on_the_cpu(workers, section, name):
     if isinstance(found, str):
         pytest.fail(found, pytrace=False)
     report = [
-        f"{section}.py:{line} {path}\n  vulkan: {mine!r}\n  cpu: {other!r}"
+        f"{section}.py:{line} {path}\n  gpu: {mine!r}\n  cpu: {other!r}"
         for (line, seen), (_, wanted) in zip(found, expected, strict=True)
         for path, mine, other in differences(seen, wanted)
     ]

@@ -14,7 +14,7 @@ def free_bytes():
     return int(re.search(r"MemAvailable: +(\d+)", Path("/proc/meminfo").read_text())[1]) << 10
 
 
-def test_an_array_past_4_gib(vulkan):  # noqa: F811
+def check_an_array_past_4_gib():
     if free_bytes() < 10 << 30:
         pytest.skip("needs hardware: 10 GiB of free memory")
     rows, columns = 33, 1 << 25
@@ -40,3 +40,12 @@ def test_an_array_past_4_gib(vulkan):  # noqa: F811
     # The last row starts 4 GiB after the first, where a 32-bit offset would wrap.
     assert ends.tolist() == [[row + 1, -row] for row in range(rows)]
     assert (x[0, 0], x[rows - 1, 0], x[rows - 1, columns - 1]) == (1, rows, 1 - rows)
+
+
+def test_an_array_past_4_gib_on_vulkan(vulkan):  # noqa: F811
+    check_an_array_past_4_gib()
+
+
+def test_an_array_past_4_gib_on_cuda():
+    aj.init(aj.cuda, enable_fallback=False)
+    check_an_array_past_4_gib()
