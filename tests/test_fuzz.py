@@ -122,6 +122,12 @@ def test_the_oldest_llvm_divides_by_a_vector_with_a_zero_in_it(tmp_path):
         assert "cpu (all)" in result.stdout
 
 
+def test_the_systems_lavapipe_swaps_a_double(tmp_path):
+    case = ROOT / "tests/findings/swap_that_expects_a_converted_integer.py"
+    words = [COMMAND, "fuzz", case, "--device", "vulkan"]
+    assert_no_finding(execute(words, vulkan_tools.system_lavapipe(), cwd=tmp_path), 1)
+
+
 def test_the_manuals_case_runs_on_every_side_however_it_was_saved(tmp_path):
     source = re.search(r"```python\n(.*?)```", (ROOT / "docs/fuzzing.md").read_text(), re.S)[1]
     source = source.replace("# checks\n", "")

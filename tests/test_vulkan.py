@@ -267,14 +267,7 @@ def test_loops_that_the_systems_driver_cuts_short_are_an_error():
                     v = v ^ k if k < 3 else v + 1
             return v
     """
-    system = {
-        "ADJOIN_VULKAN_SHADOW": "",
-        "LD_LIBRARY_PATH": "",
-        "VK_LAYER_PATH": "/usr/share/vulkan/explicit_layer.d",
-    }
-    drivers = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
-    env = system | {"VK_DRIVER_FILES": drivers[0]} if drivers else {}
-    kernel = Kernel(source, device="vulkan", env=env)
+    kernel = Kernel(source, device="vulkan", env=vulkan_tools.system_lavapipe())
     short = kernel.run(n=60000)
     assert short["return"] == 60000
     if "65,535 iterations" in short.stderr:

@@ -89,6 +89,17 @@ def environment(build=COMMAND.parent):
     return variables
 
 
+def system_lavapipe():
+    """Variables that choose the system's own lavapipe, if it has one, over the recent one."""
+    drivers = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
+    system = {
+        "ADJOIN_VULKAN_SHADOW": "",
+        "LD_LIBRARY_PATH": "",
+        "VK_LAYER_PATH": "/usr/share/vulkan/explicit_layer.d",
+    }
+    return system | {"VK_DRIVER_FILES": drivers[0]} if drivers else {}
+
+
 def prepare_this_process():
     """The folder's layer needs its own C++ library, so call this before NumPy loads another."""
     if (FOLDER / "lib/libstdc++.so.6").exists():

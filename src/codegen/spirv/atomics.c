@@ -96,6 +96,8 @@ void shader_store_in_word(Shader *shader, const Cell *cell, Id element) {
 static Id compare_and_swap(Shader *shader, Access access) {
     Cell cell = find_cell(shader, OP_ATOMIC_CAS, access);
     Id expected = shader_to_view(shader, &cell, shader->ids[access.expected]);
+    if (shader->module->device->breaks_on_swaps && type_in(cell.type, FLOATS))
+        expected = shader_conceal(shader, cell.view, expected);
     Id desired = shader_to_view(shader, &cell, shader->ids[access.value]);
     Id seen = cell.shift ? swap_within_word(shader, &cell, expected, desired)
                          : swap_cell(shader, &cell, expected, desired);

@@ -80,6 +80,7 @@ typedef struct SpirvDevice {
     bool unrolls_slowly;  // its compiler can take minutes to unroll the loops of a large task
     bool breaks_on_masks; // it crashes on a 64-bit bitwise op with any constant
     bool breaks_on_runs;  // and on runs (ir/matrices.h) of 64-bit elements
+    bool breaks_on_swaps; // and on a compare-and-swap that expects the bits of a float
     bool nests_shallowly; // it silently skips what is nested more than 80 deep
     // It goes wrong unless every subgroup reaches a barrier for one. Their lanes are in lockstep.
     bool breaks_on_lone_barriers;

@@ -134,6 +134,8 @@ static void read_properties(const Instance *instance, Physical *physical, uint32
 
     bool is_lavapipe = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     bool is_wide_lavapipe = is_lavapipe && v11.subgroupSize > 8;
+    bool is_old_lavapipe =
+        is_lavapipe && VK_API_VERSION_MAJOR(v10->driverVersion) < FIRST_TRUSTED_LAVAPIPE;
     bool is_swiftshader = v12.driverID == VK_DRIVER_ID_GOOGLE_SWIFTSHADER;
     bool is_nvidia = v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
     uint32_t lanes = physical->is_gpu ? GPU_LANES : CPU_LANES;
@@ -155,6 +157,7 @@ static void read_properties(const Instance *instance, Physical *physical, uint32
                       .breaks_on_lone_barriers = is_lavapipe,
                       .breaks_on_masks = is_wide_lavapipe,
                       .breaks_on_runs = is_wide_lavapipe,
+                      .breaks_on_swaps = is_old_lavapipe,
                       .rounds_to_plus_zero = is_wide_lavapipe};
     if (spirv_has(&physical->spirv, FEATURE_SUBGROUP_CONTROL) &&
         v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT)
@@ -166,8 +169,7 @@ static void read_properties(const Instance *instance, Physical *physical, uint32
         vulkan_list_matrices(instance, physical);
     size_windows(physical);
     find_texel_buffers(instance, physical, mask);
-    physical->cuts_loops_short =
-        is_lavapipe && VK_API_VERSION_MAJOR(v10->driverVersion) < FIRST_TRUSTED_LAVAPIPE;
+    physical->cuts_loops_short = is_old_lavapipe;
     (void)snprintf(physical->description, sizeof(physical->description), "%.200s, driver %.100s",
                    v10->deviceName, *v12.driverInfo ? v12.driverInfo : v12.driverName);
 }

@@ -169,6 +169,7 @@ Platform spirv_platform(Arena *arena, const char *features) {
                                    .unrolls_slowly = true,
                                    .breaks_on_masks = true,
                                    .breaks_on_runs = true,
+                                   .breaks_on_swaps = true,
                                    .nests_shallowly = true,
                                    .rounds_to_plus_zero = true,
                                    .is_gpu = true},
