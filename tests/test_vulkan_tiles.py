@@ -42,7 +42,8 @@ def tactic(request):
 
 
 def forcing(tactic, mask=""):
-    return masked(mask) | {"ADJOIN_TACTIC": tactic}
+    """With the code that a GPU gets, whose lanes keep their elements in registers."""
+    return masked(mask) | {"ADJOIN_TACTIC": tactic} | vulkan_tools.as_gpu(True)
 
 
 def tactics(report):
@@ -333,9 +334,10 @@ def test_tanh_of_a_tile_needs_no_division_on_a_gpu():
     assert divides == vulkan_tools.driver().cuts_loops_short
 
 
-def test_a_driver_on_the_cpu_gets_loops_over_a_lanes_elements():
+@pytest.mark.parametrize("mask", ["cooperativeMatrix", ""])
+def test_a_driver_on_the_cpu_gets_loops_over_a_lanes_elements(mask):
     def length(is_gpu):
-        variables = masked("cooperativeMatrix") | vulkan_tools.as_gpu(is_gpu)
+        variables = masked(mask) | vulkan_tools.as_gpu(is_gpu)
         kernel = check_product(product("f16", (128, 128, 16)), [RAGGED], "vulkan", variables)
         return kernel.explain()["tasks"][0]["instructions"]
 

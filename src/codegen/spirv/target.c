@@ -56,9 +56,8 @@ static void add_workgroups(const SpirvDevice *device, Target *target) {
     for (MatrixScope scope = 0; scope < MATRIX_SCOPES; scope++)
         target->matrices[scope] = spirv_matrix_forms(device, scope);
     target->breaks_on_runs = device->breaks_on_runs;
-    // SwiftShader takes minutes and gigabytes over 64 halves, if each is written out.
-    bool is_slow = !device->is_gpu && !target->matrices[SCOPE_SUBGROUP].count;
-    target->workgroups.most_unrolled = is_slow ? 8 : LANE_REGISTERS;
+    // SwiftShader and lavapipe can take minutes over 64 elements, if each is written out.
+    target->workgroups.most_unrolled = device->is_gpu ? LANE_REGISTERS : 8;
 }
 
 Target spirv_target(const SpirvDevice *device) {
