@@ -41,13 +41,14 @@ static void watch_for_races(Machine *machine, const Visit *visit) {
     Op op = visit->op;
     bool commutes = atomic_arithmetic(op) != OP_COUNT && (!cell->update || cell->update == op) &&
                     (!visit->place->format || op == OP_ATOMIC_MIN || op == OP_ATOMIC_MAX);
+    bool adds_again = op == OP_ATOMIC_ADD && cell->update == op; // see `accumulate`
     cell->is_shared |= cell->iteration != machine->iteration;
     cell->is_read |= visit->reads;
     cell->is_written |= op != OP_LOAD && !commutes;
     cell->update = commutes ? op : cell->update;
     if (cell->is_shared && (cell->is_written || (cell->is_read && cell->update)))
         give_up(machine, CASE_IS_UNDEFINED, "iterations race for this cell");
-    if (cell->is_shared && cell->update && type_in(visit->place->type, FLOATS))
+    if ((cell->is_shared || adds_again) && cell->update && type_in(visit->place->type, FLOATS))
         machine->expectation->depends_on_order = true;
 }
 
